@@ -1,0 +1,283 @@
+//! `flakelab repro`: reading its flags, and writing them for a hunt to print.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use console::style;
+use flakelab_diagnosis::{
+    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Probe, Run, Setting, Suite, Trial,
+};
+use flakelab_diagnosis::{Patience, TestId};
+use flakelab_runners::{Replay, Target, UserError, is_zone, shell};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::lab::{self, Bench, LabArgs, Plan};
+use crate::exit::Exit;
+use crate::output::progress::Display;
+use crate::output::{self, text};
+use crate::settings::{self, CONDITIONS};
+
+#[derive(Args)]
+pub struct Repro {
+    test: String,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    conditions: ConditionArgs,
+    #[command(flatten)]
+    lab: LabArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = CONDITIONS)]
+struct ConditionArgs {
+    /// Run this test first, in the same process. Repeat the flag for several, in running order
+    #[arg(long, value_name = "TEST")]
+    after: Vec<String>,
+    /// Run this test at the same time, in another pytest-xdist worker
+    #[arg(long, value_name = "TEST", conflicts_with = "after")]
+    with: Option<String>,
+    /// Time the overlap by this resource, such as 'port 8000' or 'file app.lock'
+    #[arg(long, value_name = "RESOURCE", requires = "with")]
+    over: Vec<String>,
+    /// Collect this test file too, without running it
+    #[arg(long, value_name = "FILE")]
+    import: Vec<String>,
+    /// Run the test once before, in another process, and keep the files that it leaves
+    #[arg(long)]
+    second_run: bool,
+    /// Such as Asia/Kolkata
+    #[arg(long, value_name = "ZONE", value_parser = zone)]
+    timezone: Option<String>,
+    /// Such as de_DE.UTF-8, which is built if it is not installed, or C for ASCII
+    #[arg(long, value_name = "NAME")]
+    locale: Option<String>,
+    /// PYTHONHASHSEED [default: 0]
+    #[arg(long, value_name = "N")]
+    hash_seed: Option<u32>,
+    /// Seeds what tests draw from random, NumPy, uuid and os.urandom [default: 0]
+    #[arg(long, value_name = "N")]
+    random_seed: Option<u32>,
+    /// Seeds what is drawn while test files are imported [default: 0]
+    #[arg(long, value_name = "N")]
+    import_seed: Option<u32>,
+    /// Start the clock at this moment, such as 2028-02-29T12:00:00Z
+    #[arg(long, value_name = "TIME")]
+    clock: Option<Timestamp>,
+    /// List directories in this order: sorted, reversed or scrambled
+    #[arg(long, value_name = "ORDER")]
+    file_order: Option<Listing>,
+    /// Start the test's threads this late
+    #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u32).range(..=60_000))]
+    start_delay: Option<u32>,
+    /// Wake the test's threads this late
+    #[arg(long, value_name = "MS", conflicts_with = "start_delay", value_parser = clap::value_parser!(u32).range(..=60_000))]
+    wake_delay: Option<u32>,
+    /// Use Go's race detector
+    #[arg(long)]
+    race: bool,
+    /// Set Go's GOMAXPROCS and -test.parallel
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    procs: Option<u32>,
+    /// Try up to this many times, until the test fails
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    attempts: u32,
+    /// Count it as a hang after this long [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = settings::duration)]
+    timeout: Option<Duration>,
+}
+
+fn zone(name: &str) -> Result<String, &'static str> {
+    if is_zone(name) { Ok(name.into()) } else { Err("this machine has no such time zone") }
+}
+
+impl ConditionArgs {
+    fn settings(&self) -> Conditions {
+        [
+            self.timezone.clone().map(Setting::Timezone),
+            self.locale.clone().map(Setting::Locale),
+            self.hash_seed.map(Setting::HashSeed),
+            self.random_seed.map(Setting::RandomSeed),
+            self.import_seed.map(Setting::ImportSeed),
+            self.clock.map(Setting::Clock),
+            self.file_order.map(Setting::Listing),
+            self.start_delay.map(Setting::StartDelay),
+            self.wake_delay.map(Setting::WakeDelay),
+            self.race.then_some(Setting::Race),
+            self.procs.map(Setting::Procs),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
+fn flag(setting: &Setting) -> Vec<String> {
+    let (name, value) = match setting {
+        Setting::Timezone(zone) => ("--timezone", zone.to_string()),
+        Setting::Locale(name) => ("--locale", name.to_string()),
+        Setting::HashSeed(seed) => ("--hash-seed", seed.to_string()),
+        Setting::RandomSeed(seed) => ("--random-seed", seed.to_string()),
+        Setting::ImportSeed(seed) => ("--import-seed", seed.to_string()),
+        Setting::Clock(moment) => ("--clock", format!("{moment:.0}")),
+        Setting::Listing(order) => ("--file-order", order.to_string()),
+        Setting::StartDelay(millis) => ("--start-delay", millis.to_string()),
+        Setting::WakeDelay(millis) => ("--wake-delay", millis.to_string()),
+        Setting::Procs(count) => ("--procs", count.to_string()),
+        Setting::Race => return vec!["--race".into()],
+    };
+    vec![name.into(), value]
+}
+
+pub fn command(Replay { trial, attempts, timeout }: Replay, lab: &LabArgs) -> String {
+    let each = |name: &str, values: &[String]| {
+        values.iter().flat_map(|value| [name.into(), value.clone()]).collect::<Vec<_>>()
+    };
+    let mut words = vec![output::program(), "repro".into()];
+    words.extend(trial.tests.last().cloned());
+    words.extend(each("--after", trial.before()));
+    if let Some(Parallel::Beside { other, over, .. }) = &trial.parallel {
+        words.extend(["--with".into(), other.clone()]);
+        words.extend(each("--over", over));
+    }
+    if let Collect::Also(files) = &trial.collect {
+        words.extend(each("--import", files));
+    }
+    words.extend((!trial.earlier.is_empty()).then(|| "--second-run".into()));
+    words.extend(trial.conditions.iter().flat_map(flag));
+    words.extend((attempts > 1).then(|| ["--attempts".into(), attempts.to_string()]).into_iter().flatten());
+    words.extend(timeout.into_iter().flat_map(|timeout| ["--timeout".into(), format!("{}s", timeout.as_secs())]));
+    shell::join(words.into_iter().chain(lab.flags()))
+}
+
+impl Repro {
+    pub fn run(self) -> Result<Exit> {
+        let target = Target { paths: self.files(), conditions: self.conditions.settings(), ..Target::default() };
+        let plan = Plan { target, jobs: 1.try_into().ok(), timeout: self.conditions.timeout, ..Plan::default() };
+        let ran = self.lab.with_engine(plan, &Display::new("Running"), |Bench { engine, suite, .. }| {
+            let trials = self.trials(suite)?;
+            let test = lab::find_one(suite, &self.test)?;
+            let (mut last, mut runs) = (Run::default(), 0);
+            for trial in trials.iter().cycle().take(trials.len() * self.conditions.attempts as usize) {
+                last = engine.run(std::slice::from_ref(trial)).remove(0);
+                runs += 1;
+                if !last.outcome(test).passed() {
+                    break;
+                }
+            }
+            match engine.stopped() {
+                Some(_) => Ok(Exit::Interrupted),
+                None => self.show(suite, &trials[0], test, &last, runs),
+            }
+        })?;
+        Ok(ran.map_or(Exit::Interrupted, |(exit, _)| exit))
+    }
+
+    /// The files that the named tests are in, if their names say. Otherwise the whole suite has to be searched.
+    fn files(&self) -> Vec<String> {
+        let named = self
+            .conditions
+            .with
+            .iter()
+            .chain(&self.conditions.after)
+            .chain([&self.test])
+            .chain(&self.conditions.import);
+        let mut files = Vec::new();
+        for file in named.filter_map(|name| name.split("::").next()) {
+            if !Path::new(file).is_file() {
+                return Vec::new();
+            }
+            files.extend((!files.iter().any(|known| known == file)).then(|| file.to_owned()));
+        }
+        // Imports happen in the suite's own order.
+        if self.conditions.import.is_empty() { files } else { Vec::new() }
+    }
+
+    fn trials(&self, suite: &Suite) -> Result<Vec<Trial>> {
+        let args = &self.conditions;
+        let conditions = args.settings();
+        if let Some(setting) = conditions.iter().find(|setting| suite.ruled_out.contains(&setting.cause())) {
+            let why = suite.skipped.iter().find(|skipped| skipped.dimension == setting.dimension());
+            let why = why.map_or("it does not apply to this runner", |skipped| &skipped.why);
+            return Err(UserError::new(format!("cannot run with {setting}: {why}"), "Leave that flag out.").into());
+        }
+        let test = lab::find_one(suite, &self.test)?;
+        let mut tests = Vec::new();
+        for query in &args.after {
+            tests.extend(lab::find(suite, query)?);
+        }
+        tests.push(test);
+        let mut imports = Vec::new();
+        for file in &args.import {
+            imports.extend(suite.units(lab::find(suite, file)?));
+        }
+        let trial = Trial {
+            tests,
+            conditions,
+            collect: Collect::Also(imports),
+            earlier: if args.second_run { vec![test] } else { Vec::new() },
+            parallel: None,
+            probe: Probe::Transcript,
+            fresh: true,
+            patience: Patience::Full,
+        };
+        let Some(other) = &args.with else { return Ok(vec![trial]) };
+        let other = lab::find_one(suite, other)?;
+        if other == test {
+            return Err(UserError::new("a test cannot run beside itself", "Give --with another test.").into());
+        }
+        let scheduled = |pause| Some(Parallel::Beside { other, pause, over: args.over.clone() });
+        Ok(Pause::SCHEDULES.map(|pause| Trial { parallel: scheduled(pause), ..trial.clone() }).into())
+    }
+
+    fn show(&self, suite: &Suite, trial: &Trial, test: TestId, run: &Run, runs: u32) -> Result<Exit> {
+        let name = &suite.tests[test].name;
+        let failure = match run.result(test).map(|result| &result.outcome) {
+            None => {
+                let why: String =
+                    run.uncollected.iter().map(|file| format!("\n{}: {}", file.unit, file.error)).collect();
+                let next_step = if trial.parallel.is_some() {
+                    "--with needs pytest-xdist."
+                } else {
+                    "Check that it loads under these conditions."
+                };
+                return Err(UserError::new(format!("{name} did not run{why}"), next_step).into());
+            }
+            Some(Outcome::Skipped) => {
+                return Err(UserError::new(
+                    format!("{name} was skipped, or is expected to fail"),
+                    "Remove the mark to reproduce it.",
+                )
+                .into());
+            }
+            Some(outcome) => outcome.failure(),
+        };
+        if self.json {
+            let (message, transcript) = (failure.map(|it| &it.message), failure.map(|it| &it.transcript));
+            output::json(
+                &json!({ "schema": 1, "test": name, "failed": failure.is_some(), "runs": runs, "failure": message, "output": transcript }),
+            )?;
+        } else if let Some(failure) = failure {
+            let transcript = text::lines(failure.transcript.trim_end());
+            let gap = if transcript.is_empty() { "" } else { "\n\n" };
+            output::print(format!(
+                "{transcript}{gap}{} {}: {}\n",
+                style("FAILED").red().bold(),
+                text::line(name),
+                text::line(&failure.message)
+            ));
+        } else {
+            output::print(format!(
+                "{} {} ({})\n",
+                style("PASSED").green().bold(),
+                text::line(name),
+                text::count(runs as usize, "run")
+            ));
+        }
+        Ok(if failure.is_some() { Exit::Found } else { Exit::Clean })
+    }
+}

@@ -1,0 +1,47 @@
+use std::process::ExitCode;
+
+use console::style;
+use flakelab_runners::UserError;
+
+use crate::output::{note, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Clean,
+    /// Flaky tests were found, the test failed, or the fix did not work.
+    Found,
+    Bug,
+    Usage,
+    /// Nothing flaky was found, but not every test was looked at.
+    Unscanned,
+    Interrupted,
+}
+
+impl Exit {
+    pub fn report(error: &anyhow::Error) -> Self {
+        if let Some(error) = error.downcast_ref::<clap::Error>() {
+            let _ = error.print();
+            return if error.use_stderr() { Self::Usage } else { Self::Clean };
+        }
+        let label = style("error:").red().bold().for_stderr();
+        if let Some(UserError { cause, next_step }) = error.downcast_ref() {
+            note(format!("{label} {}\n{}", text::lines(cause), text::lines(next_step)));
+            return Self::Usage;
+        }
+        note(format!("{label} {}\nThis may be a bug in flakelab.", text::lines(&format!("{error:#}"))));
+        Self::Bug
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Clean => 0,
+            Exit::Found => 1,
+            Exit::Bug => 2,
+            Exit::Usage => 3,
+            Exit::Unscanned => 4,
+            Exit::Interrupted => 130,
+        })
+    }
+}

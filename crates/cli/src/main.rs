@@ -1,0 +1,36 @@
+//! The command line: parses settings, calls the other crates, and prints what they return.
+
+mod commands;
+mod exit;
+mod output;
+mod settings;
+mod state;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use flakelab_runners::janitor;
+
+use crate::commands::Command;
+use crate::exit::Exit;
+
+/// Finds flaky tests and proves why they flake.
+#[derive(Parser)]
+#[command(name = "flakelab", version, max_term_width = 110, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if let [_, first, scratch] = &arguments[..]
+        && first == janitor::ARGUMENT
+    {
+        janitor::serve(scratch.as_ref());
+        return ExitCode::SUCCESS;
+    }
+    let result =
+        settings::parse(Cli::command(), arguments).and_then(|matches| Cli::from_arg_matches(&matches)?.command.run());
+    result.unwrap_or_else(|error| Exit::report(&error)).into()
+}

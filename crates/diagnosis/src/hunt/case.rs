@@ -1,0 +1,130 @@
+//! What isolating one candidate comes to.
+
+use crate::stats::Tally;
+use crate::{Cause, Change, Failure, Setting, TestId, Trial};
+
+pub enum Conclusion {
+    /// Each case is enough to make the test fail.
+    Explained(Vec<Case>),
+    /// It passes and fails with everything pinned.
+    Noisy {
+        failure: Failure,
+        alone: Tally,
+    },
+    AlwaysFails {
+        failure: Failure,
+        alone: Tally,
+    },
+    /// It really failed, but no cause held up.
+    Unclear {
+        failure: Failure,
+        alone: Tally,
+        why: Doubt,
+    },
+    /// It failed only beside other trials.
+    Unrepeated,
+    /// It failed only when provoked, and a placebo or the real runner cleared it.
+    Cleared,
+    /// The hunt ended first.
+    Unfinished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    DidNotRepeat,
+    /// It passed in a scan, and now fails under the same conditions.
+    StoppedPassing,
+    /// It fails once the suite is collected, but no file that holds tests does that.
+    PassesByItself,
+    NeverFinished,
+    CommandsDisagree(Cause),
+}
+
+impl Conclusion {
+    /// Whether more scans would have nothing to add.
+    pub fn is_settled(&self) -> bool {
+        matches!(self, Self::Explained(_))
+    }
+}
+
+/// Two trials that differ in one thing, and the runs that show that it matters.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub factor: Factor,
+    /// What else the failure needs.
+    pub companions: Vec<Companion>,
+    pub failure: Failure,
+    pub trigger: Arm,
+    pub control: Arm,
+    pub leaked_state: Vec<Change>,
+    pub waits_at: Option<String>,
+    pub resources: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Arm {
+    pub trial: Trial,
+    pub tally: Tally,
+    pub command: Option<String>,
+}
+
+/// A second variable: with it moved too, the trigger passes.
+#[derive(Clone, Debug)]
+pub struct Companion {
+    /// None if it only decides whether a culprit leaks this time.
+    pub cause: Option<Cause>,
+    pub control: Arm,
+}
+
+/// The one thing in which trigger and control differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Factor {
+    After(Vec<TestId>),
+    NotAfter(Vec<TestId>),
+    Importing(Vec<String>),
+    Beside(TestId),
+    /// Tests of its own process that run at the same time, as Go's parallel tests do.
+    Among(Vec<TestId>),
+    SecondRun,
+    SecondTime,
+    /// The trigger's value.
+    Setting(Setting),
+}
+
+impl Factor {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::After(_) => Cause::Polluted,
+            Self::NotAfter(_) => Cause::NeedsSetup,
+            Self::Importing(_) => Cause::Import,
+            Self::Beside(_) | Self::Among(_) => Cause::Parallel,
+            Self::SecondRun => Cause::Leftover,
+            Self::SecondTime => Cause::Repeat,
+            Self::Setting(setting) => setting.cause(),
+        }
+    }
+
+    pub fn culprits(&self) -> &[TestId] {
+        match self {
+            Self::After(tests) | Self::NotAfter(tests) | Self::Among(tests) => tests,
+            Self::Beside(test) => std::slice::from_ref(test),
+            _ => &[],
+        }
+    }
+}
+
+impl Case {
+    pub fn causes(&self) -> Vec<Cause> {
+        let mut causes: Vec<_> = self.companions.iter().filter_map(|companion| companion.cause).collect();
+        causes.push(self.factor.cause());
+        causes.sort();
+        causes.dedup();
+        causes
+    }
+}
+
+/// Whether flakelab forced something on the trial that no ordinary run would meet by chance.
+pub fn is_provoked(trial: &Trial) -> bool {
+    let provokes = |setting: &Setting| matches!(setting.cause(), Cause::Clock | Cause::FileOrder | Cause::Timing);
+    trial.other().is_some() || trial.conditions.iter().any(provokes)
+}

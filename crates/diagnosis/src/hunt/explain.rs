@@ -1,0 +1,104 @@
+//! Which of the things that a culprit changed matter to this test. Putting a thing back is the proof.
+
+use super::case::{Case, Factor};
+use super::isolate::{Prober, Want};
+use crate::shrink::shrink;
+use crate::{Change, Depth, Probe, Stop, Trial};
+
+/// How many changes are listed when none could be proven.
+const GUESSES: usize = 3;
+/// How many changes are put back one at a time, before they are all put back together.
+const SINGLES: usize = 2;
+const MORE_SINGLES: usize = 12;
+
+pub fn leaked_state(prober: &mut Prober, case: &Case) -> Result<Vec<Change>, Stop> {
+    let fails = Want::Failure(case.failure.signature.clone());
+    // `kept` is the outcome with the culprits' changes in place, and `undone` the outcome without.
+    let (trial, kept, undone) = match case.factor {
+        Factor::After(_) | Factor::SecondTime | Factor::SecondRun => (&case.trigger.trial, fails, Want::Pass),
+        Factor::NotAfter(_) => (&case.control.trial, Want::Pass, fails),
+        _ => return Ok(Vec::new()),
+    };
+    // A pass proves nothing if the test passes now and then anyway.
+    let tries = case.trigger.tally.attempts_to_fail().min(8);
+    let first = if trial.earlier.is_empty() { trial.before() } else { &trial.earlier };
+    let files =
+        prober.run(&[Trial { tests: first.to_vec(), earlier: Vec::new(), ..trial.clone() }])?.remove(0).files_left;
+    let across_processes = Trial { tests: vec![prober.test], earlier: first.to_vec(), ..trial.clone() };
+    if !files.is_empty() && (case.factor == Factor::SecondRun || prober.shows(&across_processes, &kept, tries)?) {
+        let mut proof = Proof { prober, trial: across_processes, depth: Depth::Project, undone, tries };
+        return Ok(proof.prove(&files)?.unwrap_or_else(|| files.into_iter().take(GUESSES).collect()));
+    }
+    if !prober.session.suite.watchable {
+        return Ok(Vec::new());
+    }
+
+    let mut guesses = Vec::new();
+    for depth in [Depth::Project, Depth::Libraries] {
+        let mut proof = Proof { prober, trial: trial.clone(), depth, undone: undone.clone(), tries };
+        let changes = proof.changes()?;
+        if let Some(proven) = proof.prove(&changes)? {
+            return Ok(proven);
+        }
+        if guesses.is_empty() {
+            guesses = changes.into_iter().take(GUESSES).collect();
+        }
+    }
+    Ok(guesses)
+}
+
+struct Proof<'p, 's, 'a> {
+    prober: &'p mut Prober<'s, 'a>,
+    trial: Trial,
+    depth: Depth,
+    undone: Want,
+    tries: u32,
+}
+
+impl Proof<'_, '_, '_> {
+    fn restoring(&self, changes: &[Change]) -> Trial {
+        let restore = changes.iter().map(|change| change.name.clone()).collect();
+        self.trial.probing(Probe::Explain { depth: self.depth, restore })
+    }
+
+    /// Empty if merely looking changes the outcome, since putting things back would then seem to work.
+    fn changes(&mut self) -> Result<Vec<Change>, Stop> {
+        for _ in 0..self.tries {
+            let run = self.prober.run(&[self.restoring(&[])])?.remove(0);
+            if !self.undone.is_met_by(run.outcome(self.prober.test)) {
+                return Ok(run.changes);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn undoes(&mut self, changes: &[Change]) -> Result<bool, Stop> {
+        let trials = vec![self.restoring(changes); self.tries as usize];
+        Ok(self.prober.judge(&trials, &self.undone)?.iter().all(|&undone| undone))
+    }
+
+    fn prove(&mut self, changes: &[Change]) -> Result<Option<Vec<Change>>, Stop> {
+        let mut changes = changes.to_vec();
+        changes.sort_by_key(|change| !self.prober.session.known_state.contains(&change.name));
+        let mut proven = None;
+        for (nth, change) in changes.iter().enumerate().take(MORE_SINGLES) {
+            if nth == SINGLES.min(changes.len() - 1) && nth > 0 && self.undoes(&changes)? {
+                // The search favours later items, and the likeliest change comes first.
+                let unlikeliest_first: Vec<_> = changes.iter().rev().cloned().collect();
+                let needed =
+                    shrink(&unlikeliest_first, 1, |lists| lists.iter().map(|list| self.undoes(list)).collect())?;
+                proven = Some(needed.into_iter().rev().collect());
+                break;
+            }
+            if self.undoes(std::slice::from_ref(change))? {
+                proven = Some(vec![change.clone()]);
+                break;
+            }
+        }
+        for change in proven.iter_mut().flatten() {
+            change.proven = true;
+            self.prober.session.known_state.push(change.name.clone());
+        }
+        Ok(proven)
+    }
+}

@@ -1,0 +1,170 @@
+//! New trials, not the ones that raised the suspicion, decide whether a cause is real.
+
+use super::probing::{Prober, Want};
+use super::{companions, search};
+use crate::hunt::case::{Arm, Case, Factor};
+use crate::hunt::scan::moments;
+use crate::stats::{Tally, chance_of_coincidence};
+use crate::{Failure, Listing, Outcome, Run, Setting, Stop, Trial};
+
+/// Five failures against five passes is one chance in 252.
+const CLEAN_RUNS: u32 = 5;
+/// Anything less clean is looked at after each of these counts, so the bar is higher.
+const NOISY_RUNS: [u32; 4] = [10, 20, 40, 80];
+const NOISY_BAR: f64 = 0.0005;
+
+pub struct Confirmed {
+    pub failure: Failure,
+    pub trigger: Arm,
+    pub control: Arm,
+    waits_at: Option<String>,
+}
+
+/// Turns a variation that gives what is wanted into a confirmed case, if it holds up.
+pub fn case(prober: &mut Prober, with: Trial, want: &Want) -> Result<Option<Case>, Stop> {
+    let culprits = with.before().to_vec();
+    let lone = Trial { tests: vec![prober.test], earlier: Vec::new(), parallel: None, ..with.clone() };
+    let (factor, without) = match (with.other(), with.conditions.first()) {
+        (Some(&other), _) => (Factor::Beside(other), lone),
+        _ if !with.earlier.is_empty() => (Factor::SecondRun, lone),
+        _ if culprits == [prober.test] && *want != Want::Pass => (Factor::SecondTime, lone),
+        _ if !culprits.is_empty() && *want == Want::Pass => (Factor::NotAfter(culprits), lone),
+        _ if !culprits.is_empty() => (Factor::After(culprits), lone),
+        (_, Some(setting)) => {
+            let without = neutralised(prober, &with, setting, want)?;
+            let failing = if *want == Want::Pass { &without } else { &with };
+            let stated =
+                failing.conditions.iter().chain(&*prober.session.suite.ambient).find(|it| it.same_variable(setting));
+            (Factor::Setting(stated.unwrap_or(setting).clone()), without)
+        }
+        (None, None) => return Ok(None),
+    };
+    let (trigger, control) = if *want == Want::Pass { (without, with) } else { (with, without) };
+    let Some(mut case) = pair(prober, factor, trigger, control)? else { return Ok(None) };
+
+    // The search took the failure to be certain. If it is not, a needless culprit may have slipped through.
+    if let Factor::After(culprits) = &case.factor
+        && culprits.len() > 1
+        && case.trigger.tally.passes() > 0
+    {
+        let tries = case.trigger.tally.attempts_to_fail();
+        let fewer = search::fewest_culprits(prober, &case.control.trial, culprits, want, tries)?;
+        if fewer.len() < culprits.len() {
+            return self::case(prober, case.control.trial.after(&fewer), want);
+        }
+    }
+    if *want != Want::Pass {
+        companions::add(prober, &mut case)?;
+    }
+    let culprits = case.factor.culprits().to_vec();
+    if !culprits.is_empty() && !prober.session.known_culprits.contains(&culprits) {
+        prober.session.known_culprits.push(culprits);
+    }
+    Ok(Some(case))
+}
+
+pub fn pair(prober: &mut Prober, factor: Factor, trigger: Trial, control: Trial) -> Result<Option<Case>, Stop> {
+    let confirmed = confirm(prober, trigger, control)?;
+    let habits = &prober.session.habits;
+    Ok(confirmed.map(|Confirmed { failure, trigger, control, waits_at }| Case {
+        resources: trigger
+            .trial
+            .other()
+            .map(|&other| habits[prober.test].shared_with(&habits[other]))
+            .unwrap_or_default(),
+        factor,
+        companions: Vec::new(),
+        failure,
+        trigger,
+        control,
+        leaked_state: Vec::new(),
+        waits_at,
+    }))
+}
+
+/// `trial` with one setting at its harmless value. Where flakelab itself provokes, that is a placebo: the same
+/// machinery at work, to no purpose.
+pub fn neutralised(prober: &mut Prober, trial: &Trial, setting: &Setting, want: &Want) -> Result<Trial, Stop> {
+    let neutral = match setting {
+        Setting::Clock(_) if *want == Want::Pass => Some(Setting::Clock(prober.session.options.now.timestamp())),
+        Setting::Clock(moment) => Some(Setting::Clock(moments::placebo(*moment))),
+        Setting::StartDelay(_) => Some(Setting::StartDelay(0)),
+        Setting::WakeDelay(_) => Some(Setting::WakeDelay(0)),
+        Setting::Listing(own) => {
+            let others =
+                [Listing::Sorted, Listing::Reversed, Listing::Scrambled].into_iter().filter(|other| other != own);
+            for other in others.map(|other| trial.under(&[Setting::Listing(other)])) {
+                if !prober.shows(&other, want, 1)? {
+                    return Ok(other);
+                }
+            }
+            None
+        }
+        _ => setting.pinned(),
+    };
+    Ok(neutral.map_or_else(|| trial.without(setting), |neutral| trial.under(&[neutral])))
+}
+
+/// Runs both trials until it is clear that the trigger fails more, with one and the same failure, or that it does not.
+pub fn confirm(prober: &mut Prober, trigger: Trial, control: Trial) -> Result<Option<Confirmed>, Stop> {
+    let mut arms = Arms::default();
+    arms.record(prober, true, &trigger, 1)?;
+    if arms.trigger.failures == 1 {
+        // The failure has now been seen with no other trial running, so the rest may run side by side.
+        arms.record(prober, false, &control, CLEAN_RUNS)?;
+        if arms.control.failures == 0 {
+            arms.record(prober, true, &trigger, CLEAN_RUNS - 1)?;
+        }
+    }
+    let mut holds = arms.trigger.failures == CLEAN_RUNS && arms.control.passes() == CLEAN_RUNS;
+    if !holds {
+        arms = Arms::default();
+        for runs in [3, CLEAN_RUNS].into_iter().chain(NOISY_RUNS) {
+            for _ in arms.rounds..runs {
+                arms.record(prober, true, &trigger, 1)?;
+                arms.record(prober, false, &control, 1)?;
+                arms.rounds += 1;
+            }
+            holds = chance_of_coincidence(arms.trigger, arms.control) <= NOISY_BAR;
+            let gap = arms.trigger.rate() - arms.control.rate();
+            if holds || arms.control.passes() == 0 || runs >= NOISY_RUNS[0] && gap < 0.15 {
+                break;
+            }
+        }
+    }
+    let Arms { trigger: failing, control: passing, failure, waits_at, .. } = arms;
+    Ok(failure.filter(|_| holds).map(|failure| Confirmed {
+        failure,
+        trigger: Arm { trial: trigger, tally: failing, command: None },
+        control: Arm { trial: control, tally: passing, command: None },
+        waits_at,
+    }))
+}
+
+#[derive(Default)]
+struct Arms {
+    trigger: Tally,
+    control: Tally,
+    rounds: u32,
+    failure: Option<Failure>,
+    waits_at: Option<String>,
+}
+
+impl Arms {
+    fn record(&mut self, prober: &mut Prober, is_trigger: bool, trial: &Trial, runs: u32) -> Result<(), Stop> {
+        let runs: Vec<Run> = prober.run(&vec![trial.clone(); runs as usize])?;
+        for result in runs.iter().filter_map(|run| run.result(prober.test)) {
+            match &result.outcome {
+                Outcome::Skipped => {}
+                outcome if !is_trigger => self.control.record(outcome.failed()),
+                Outcome::Passed => self.trigger.record(false),
+                Outcome::Failed(failure) => {
+                    let first = self.failure.get_or_insert_with(|| (**failure).clone());
+                    self.trigger.record(first.signature == failure.signature);
+                    self.waits_at = self.waits_at.take().or_else(|| result.habits.as_ref()?.waits_at.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}

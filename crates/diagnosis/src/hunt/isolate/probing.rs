@@ -1,0 +1,107 @@
+//! Runs trials about one test and keeps count of what it does with nothing changed.
+
+use crate::hunt::case::is_provoked;
+use crate::hunt::session::Session;
+use crate::stats::Tally;
+use crate::{Failure, FailureKind, Outcome, Patience, Run, Stop, TestId, Trial};
+
+/// The outcome that a search is after.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Want {
+    /// A failure with this signature.
+    Failure(String),
+    Pass,
+}
+
+impl Want {
+    pub fn is_met_by(&self, outcome: &Outcome) -> bool {
+        match self {
+            Self::Failure(signature) => outcome.failure().is_some_and(|failure| failure.signature == *signature),
+            Self::Pass => outcome.passed(),
+        }
+    }
+}
+
+pub struct Prober<'s, 'a> {
+    pub session: &'s mut Session<'a>,
+    pub test: TestId,
+    /// Its runs alone and pinned, with no other trial running.
+    pub alone: Tally,
+    /// The first failure among those.
+    pub noise: Option<Failure>,
+    /// A failure with no other trial running and nothing provoked.
+    pub real_failure: Option<Failure>,
+    /// Whether it failed at all in these trials.
+    pub has_reproduced: bool,
+    /// Whether it passed when no other file was collected.
+    pub passes_by_itself: bool,
+    /// Replays of long lists of tests so far. They are what makes a search costly.
+    pub long_replays: u32,
+}
+
+impl<'s, 'a> Prober<'s, 'a> {
+    pub fn new(session: &'s mut Session<'a>, test: TestId) -> Self {
+        Self {
+            session,
+            test,
+            alone: Tally::default(),
+            noise: None,
+            real_failure: None,
+            has_reproduced: false,
+            passes_by_itself: false,
+            long_replays: 0,
+        }
+    }
+
+    /// The test alone, with everything pinned.
+    pub fn base(&self) -> Trial {
+        Trial::of([self.test])
+    }
+
+    pub fn run_alone(&mut self, patience: Patience) -> Result<Outcome, Stop> {
+        let outcome = self.run(&[Trial { patience, ..self.base() }])?[0].outcome(self.test).clone();
+        if outcome != Outcome::Skipped {
+            self.alone.record(outcome.failed());
+        }
+        self.noise = self.noise.take().or_else(|| outcome.failure().cloned());
+        Ok(outcome)
+    }
+
+    pub fn run(&mut self, trials: &[Trial]) -> Result<Vec<Run>, Stop> {
+        let runs = self.session.run(trials)?;
+        if let ([trial], [run]) = (trials, &runs[..])
+            && let Some(failure) = run.outcome(self.test).failure()
+        {
+            self.has_reproduced = true;
+            let may_only_be_slow = failure.kind == FailureKind::Hang && trial.patience == Patience::Usual;
+            if !is_provoked(trial) && !may_only_be_slow {
+                self.real_failure.get_or_insert_with(|| failure.clone());
+            }
+        }
+        Ok(runs)
+    }
+
+    pub fn judge(&mut self, trials: &[Trial], want: &Want) -> Result<Vec<bool>, Stop> {
+        Ok(self.run(trials)?.iter().map(|run| want.is_met_by(run.outcome(self.test))).collect())
+    }
+
+    /// Whether `trial` gives what is wanted within so many tries.
+    pub fn shows(&mut self, trial: &Trial, want: &Want, tries: u32) -> Result<bool, Stop> {
+        for _ in 0..tries {
+            if self.judge(std::slice::from_ref(trial), want)?[0] {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The first of `trials` that gives what is wanted. They run a batch at a time, so put the likeliest first.
+    pub fn first_showing(&mut self, trials: &[Trial], want: &Want) -> Result<Option<Trial>, Stop> {
+        for batch in trials.chunks(self.session.options.jobs) {
+            if let Some(hit) = self.judge(batch, want)?.iter().position(|&hit| hit) {
+                return Ok(Some(batch[hit].clone()));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,237 @@
+//! Finds the smallest change to "alone and pinned" that gives the outcome seen in a scan.
+
+use std::collections::HashSet;
+
+use super::confirm;
+use super::probing::{Prober, Want};
+use crate::hunt::case::{Case, Conclusion, Factor};
+use crate::hunt::sightings::Sighting;
+use crate::shrink::shrink;
+use crate::{Cause, Dimension, Failure, Parallel, Pause, Setting, Stop, TestId, Trial};
+
+/// The most replays of a long list of tests for one candidate.
+const LONG_REPLAYS: u32 = 8;
+
+/// Returns None if the sighting does not repeat, or if one of the `known` cases accounts for it.
+pub fn variation(
+    prober: &mut Prober,
+    sighting: &Sighting,
+    want: &Want,
+    known: &[Case],
+    tries: u32,
+) -> Result<Option<Trial>, Stop> {
+    let (base, scan) = (prober.base(), sighting.trial());
+    let knows = |cause: Cause| known.iter().any(|case| case.causes().contains(&cause));
+    let is_known_failure = known.iter().any(|case| *want == Want::Failure(case.failure.signature.clone()));
+
+    if !scan.conditions.is_empty() && prober.shows(&base.under(&scan.conditions), want, tries)? {
+        let is_explained = is_known_failure
+            && known.iter().any(|case| matches!(&case.factor, Factor::Setting(cause) if scan.conditions.moves(cause)));
+        return if is_explained {
+            Ok(None)
+        } else {
+            fewest_settings(prober, &base, &scan.conditions, want, tries).map(Some)
+        };
+    }
+    if scan.earlier.contains(&prober.test) && !knows(Cause::Leftover) {
+        let second_run = Trial { earlier: vec![prober.test], ..base.clone() };
+        if prober.shows(&second_run, want, tries)? {
+            return Ok(Some(second_run));
+        }
+    }
+    if knows(Cause::Polluted) || knows(Cause::Parallel) || knows(Cause::Repeat) {
+        return Ok(None);
+    }
+    // Workers change the order too, so order has to be ruled out before they are blamed.
+    match by_order(prober, sighting, want, tries)? {
+        None if *want != Want::Pass => by_overlap(prober, sighting, want),
+        found => Ok(found),
+    }
+}
+
+/// For a test that fails under the pinned seed.
+pub fn by_seed(prober: &mut Prober) -> Result<Option<Trial>, Stop> {
+    if !prober.session.habits[prober.test].draws || !prober.session.tries(Dimension::Seed, Cause::Random) {
+        return Ok(None);
+    }
+    let base = prober.base();
+    let seeds = (prober.session.allowance(0.5).div_duration_f64(prober.session.cost(&base)) as u32).clamp(4, 40);
+    let trials: Vec<_> = (1..=seeds).map(|seed| base.under(&[Setting::RandomSeed(seed)])).collect();
+    prober.first_showing(&trials, &Want::Pass)
+}
+
+/// For a test that fails when pinned. Where a setting alone makes it pass, no other test needs to be named.
+pub fn by_any_setting(prober: &mut Prober, passes: &[Sighting]) -> Result<Option<Trial>, Stop> {
+    let base = prober.base();
+    let mut trials: Vec<_> = passes.iter().map(|sighting| base.under(&sighting.trial().conditions)).collect();
+    trials.retain(|trial| !trial.conditions.is_empty());
+    trials.truncate(8);
+    let passing = prober.first_showing(&trials, &Want::Pass)?;
+    passing.map(|trial| fewest_settings(prober, &base, &trial.conditions, &Want::Pass, 1)).transpose()
+}
+
+/// For a test that fails once the whole suite has been collected.
+pub fn by_import(prober: &mut Prober, failure: &Failure) -> Result<Option<Conclusion>, Stop> {
+    let (suite, base) = (prober.session.suite, prober.base());
+    let mut others = suite.units(suite.ids());
+    others.retain(|unit| *unit != suite.tests[prober.test].unit);
+    if others.is_empty() || !prober.shows(&base.importing(&[]), &Want::Pass, 1)? {
+        return Ok(None);
+    }
+    prober.passes_by_itself = true;
+    let want = Want::Failure(failure.signature.clone());
+    let units = shrink(&others, 1, |lists| {
+        prober.judge(&lists.iter().map(|it| base.importing(it)).collect::<Vec<_>>(), &want)
+    })?;
+    let case = confirm::pair(prober, Factor::Importing(units.clone()), base.importing(&units), base.importing(&[]))?;
+    Ok(case.map(|case| Conclusion::Explained(vec![case])))
+}
+
+fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u32) -> Result<Option<Trial>, Stop> {
+    let base = prober.base();
+    let conditions = &sighting.trial().conditions;
+    let contexts = if conditions.is_empty() { vec![base.clone()] } else { vec![base.clone(), base.under(conditions)] };
+    for suspects in suspects(prober, sighting, want) {
+        for context in &contexts {
+            let replay = context.after(&suspects);
+            if prober.session.cost(&replay) > prober.session.allowance(0.1) {
+                prober.long_replays += tries;
+                if prober.long_replays > LONG_REPLAYS {
+                    return Ok(None);
+                }
+            }
+            if prober.shows(&replay, want, tries)? {
+                let culprits = fewest_culprits(prober, context, &suspects, want, tries.max(2))?;
+                let ordered = base.after(&culprits);
+                let needs_settings = *context != base && !prober.shows(&ordered, want, tries.max(2))?;
+                return Ok(Some(if needs_settings {
+                    fewest_settings(prober, &ordered, conditions, want, tries)?
+                } else {
+                    ordered
+                }));
+            }
+        }
+    }
+    Ok(None)
+}
+
+pub fn fewest_culprits(
+    prober: &mut Prober,
+    context: &Trial,
+    suspects: &[TestId],
+    want: &Want,
+    tries: u32,
+) -> Result<Vec<TestId>, Stop> {
+    shrink(suspects, tries, |lists| prober.judge(&lists.iter().map(|it| context.after(it)).collect::<Vec<_>>(), want))
+}
+
+/// Lists of tests to put before the candidate: the short, likely ones first, and at last all that ran before it.
+fn suspects(prober: &Prober, sighting: &Sighting, want: &Want) -> Vec<Vec<TestId>> {
+    let session = &prober.session;
+    let mut all: Vec<TestId> = sighting.trial().earlier.iter().copied().filter(|&test| test != prober.test).collect();
+    all.retain(|test| sighting.predecessors().all(|ran| ran.test != *test));
+    all.extend(sighting.predecessors().map(|ran| ran.test));
+    let only = |keep: &dyn Fn(TestId) -> bool| all.iter().copied().filter(|&test| keep(test)).collect::<Vec<_>>();
+
+    let present: HashSet<_> = all.iter().collect();
+    let known =
+        session.known_culprits.iter().rev().filter(|culprits| culprits.iter().all(|test| present.contains(test)));
+    let mut lists: Vec<_> = known.take(6).cloned().collect();
+
+    let opposite = session.sightings.of(prober.test).filter(|other| match want {
+        Want::Pass => other.outcome().failed(),
+        Want::Failure(_) => other.outcome().passed(),
+    });
+    let harmless: HashSet<_> =
+        opposite.flat_map(|other| other.predecessors().map(|ran| ran.test).collect::<Vec<_>>()).collect();
+    let is_short = |list: &Vec<TestId>| list.len() * 2 <= all.len();
+    lists.extend(
+        [only(&|test| !harmless.contains(&test)), only(&|test| !session.habits[test].leaks.is_empty())]
+            .into_iter()
+            .filter(is_short),
+    );
+    if *want == Want::Pass {
+        // The control has to exit 0, so a set-up test that passes is worth more than one that fails.
+        let failing: HashSet<_> =
+            sighting.predecessors().filter(|ran| ran.outcome.failed()).map(|ran| ran.test).collect();
+        lists.iter_mut().for_each(|list| list.retain(|test| !failing.contains(test)));
+        lists.push(only(&|test| !failing.contains(&test)));
+    }
+    lists.push(all.clone());
+    if let Some(Parallel::Workers(_)) = sighting.trial().parallel {
+        lists.push(sighting.finished_elsewhere().map(|ran| ran.test).chain(all).collect());
+    }
+    lists.extend(sighting.trial().other().map(|&other| vec![other]));
+    let mut seen = HashSet::new();
+    lists.retain(|list| !list.is_empty() && seen.insert(list.clone()));
+    lists
+}
+
+fn by_overlap(prober: &mut Prober, sighting: &Sighting, want: &Want) -> Result<Option<Trial>, Stop> {
+    let trials = match sighting.trial().parallel {
+        None => return Ok(None),
+        Some(Parallel::Beside { .. }) => vec![sighting.trial().clone()],
+        Some(Parallel::Workers(_)) => {
+            let habits = &prober.session.habits;
+            let shares = |other: TestId| !habits[prober.test].shared_with(&habits[other]).is_empty();
+            let mut others = sighting.overlapping();
+            others.sort_by_key(|&other| (!shares(other), habits[other].holds.is_empty()));
+            others.truncate(12);
+            let schedules =
+                |&other: &TestId| Pause::SCHEDULES.map(|pause| prober.session.overlap(prober.test, other, pause));
+            others
+                .iter()
+                .flat_map(|other| schedules(other).into_iter().take(if shares(*other) { 7 } else { 3 }))
+                .collect()
+        }
+    };
+    // One at a time: two trials that each force a clash on one port would clash with each other.
+    for trial in trials {
+        if prober.shows(&trial, want, 1)? {
+            return Ok(Some(trial));
+        }
+    }
+    Ok(None)
+}
+
+/// `context` under as few of `settings` as give what is wanted. All of them together are known to.
+pub fn fewest_settings(
+    prober: &mut Prober,
+    context: &Trial,
+    settings: &[Setting],
+    want: &Want,
+    tries: u32,
+) -> Result<Trial, Stop> {
+    if settings.len() == 1 {
+        return Ok(context.under(settings));
+    }
+    let mut likeliest = settings.to_vec();
+    likeliest.sort_by_cached_key(|setting| doubt(prober, setting, want));
+    // Most settings take a new process, so they are tried one at a time, not by halves.
+    for setting in likeliest {
+        let single = context.under(&[setting]);
+        if prober.shows(&single, want, tries)? {
+            return Ok(single);
+        }
+    }
+    let under = |lists: Vec<Vec<Setting>>| lists.iter().map(|list| context.under(list)).collect::<Vec<_>>();
+    Ok(context.under(&shrink(settings, tries, |lists| prober.judge(&under(lists), want))?))
+}
+
+/// Lower for a setting that is cheaper to try, or that fits the scans and the test's habits better.
+fn doubt(prober: &Prober, setting: &Setting, want: &Want) -> u8 {
+    let habits = &prober.session.habits[prober.test];
+    let mut alike = prober.session.sightings.of(prober.test).filter(|sighting| want.is_met_by(sighting.outcome()));
+    let is_about_text = matches!(want, Want::Failure(signature) if signature.contains("Unicode"));
+    match setting {
+        _ if !setting.is_read_at_start() => 0,
+        Setting::HashSeed(_) => 4,
+        _ if !alike.all(|sighting| sighting.trial().conditions.moves(setting)) => 5,
+        Setting::Locale(_) if is_about_text => 1,
+        Setting::Clock(_) if habits.reads_clock => 1,
+        Setting::Listing(_) if habits.lists_directories => 1,
+        Setting::Timezone(_) | Setting::Race | Setting::Procs(_) => 2,
+        Setting::Locale(_) => 3,
+        _ => 5,
+    }
+}

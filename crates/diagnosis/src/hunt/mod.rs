@@ -1,0 +1,148 @@
+//! A hunt: run a baseline, scan for candidates, isolate each one's cause, confirm it and prove it with commands.
+
+mod case;
+mod explain;
+mod isolate;
+mod prove;
+mod scan;
+mod session;
+mod sightings;
+mod wording;
+
+use std::collections::BTreeMap;
+
+use jiff::ZonedDateTime;
+
+use self::case::Conclusion;
+use self::session::Session;
+use crate::report::{Report, SCHEMA, Verdict, Verdicts};
+use crate::{Dimension, Lab, Stage, Stop, Suite, TestId, Trial};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub seed: u64,
+    pub thorough: bool,
+    pub dimensions: Vec<Dimension>,
+    /// Diagnose only these tests. The others still run, as possible culprits.
+    pub only: Option<Vec<TestId>>,
+    /// Orders in which tests are known to have failed, to be tried first.
+    pub leads: Vec<Vec<TestId>>,
+    pub workers: u32,
+    /// How many trials the lab runs at once.
+    pub jobs: usize,
+    pub now: ZonedDateTime,
+}
+
+pub fn hunt(lab: &mut dyn Lab, suite: &Suite, options: &Options) -> Report {
+    let mut hunt = Hunt { session: Session::new(lab, suite, options), conclusions: BTreeMap::new() };
+    let complete = hunt.run().is_ok();
+    hunt.report(complete)
+}
+
+struct Hunt<'a> {
+    session: Session<'a>,
+    conclusions: BTreeMap<TestId, Conclusion>,
+}
+
+impl Hunt<'_> {
+    fn run(&mut self) -> Result<(), Stop> {
+        scan::baseline(&mut self.session)?;
+        for step in scan::STEPS {
+            let mut scan = step(&mut self.session)?;
+            loop {
+                if self.is_in_a_hurry() {
+                    self.diagnose(false)?;
+                    if self.has_every_answer() {
+                        return Ok(());
+                    }
+                }
+                if !scan.advance(&mut self.session)? {
+                    break;
+                }
+            }
+        }
+        self.diagnose(true)
+    }
+
+    /// Whether candidates should be diagnosed as they turn up, since the scans may not be needed or not finish.
+    fn is_in_a_hurry(&self) -> bool {
+        self.session.wants_few() || self.session.lab.budget_spent().is_some_and(|spent| spent > 0.4)
+    }
+
+    fn has_every_answer(&self) -> bool {
+        let is_explained = |test| matches!(self.conclusions.get(test), Some(Conclusion::Explained(_)));
+        self.session.options.only.as_ref().is_some_and(|tests| tests.iter().all(is_explained))
+    }
+
+    fn diagnose(&mut self, scans_are_done: bool) -> Result<(), Stop> {
+        let session = &mut self.session;
+        let candidates: Vec<TestId> = (session.candidates().into_iter())
+            .filter(|&test| scans_are_done || session.sightings.tally(test).passes() > 0)
+            .filter(|test| match self.conclusions.get(test) {
+                Some(conclusion) => scans_are_done && !conclusion.is_settled(),
+                None => true,
+            })
+            .collect();
+        let mut unproven = Vec::new();
+        for (done, &test) in candidates.iter().enumerate() {
+            let name = session.suite.tests[test].name.clone();
+            session.lab.announce(Stage::Isolate { test: name, done, total: candidates.len() });
+            match isolate::isolate(session, test)? {
+                Conclusion::Explained(cases) => unproven.push((test, cases)),
+                conclusion => drop(self.conclusions.insert(test, conclusion)),
+            }
+            // Commands run best in a batch, but a hunt that is cut short should have something to show.
+            if unproven.len() >= 4 * session.options.jobs || session.lab.budget_spent().is_some() {
+                self.conclusions.extend(prove::prove(session, std::mem::take(&mut unproven))?);
+            }
+        }
+        self.conclusions.extend(prove::prove(session, unproven)?);
+        Ok(())
+    }
+
+    fn report(mut self, complete: bool) -> Report {
+        let session = &self.session;
+        for test in session.candidates() {
+            self.conclusions.entry(test).or_insert(Conclusion::Unfinished);
+        }
+        let mut findings: Vec<_> =
+            self.conclusions.iter().filter_map(|(&test, found)| wording::finding(session, test, found)).collect();
+        let mut victims = BTreeMap::new();
+        for finding in findings.iter().filter(|finding| !finding.explanation.culprits.is_empty()) {
+            *victims.entry(finding.explanation.culprits.clone()).or_insert(0) += 1;
+        }
+        findings.sort_by_cached_key(|finding| {
+            let found = &finding.explanation;
+            let most_victims_first = std::cmp::Reverse(victims.get(&found.culprits).copied().unwrap_or(1));
+            (finding.verdict, most_victims_first, found.causes.clone(), found.culprits.clone())
+        });
+
+        let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
+        let wanted = session.wanted();
+        let scanned = wanted.iter().filter(|&&test| session.sightings.has_run(test)).count();
+        let unrepeated = self.conclusions.iter().filter(|(_, found)| matches!(found, Conclusion::Unrepeated));
+        Report {
+            schema: SCHEMA,
+            seed: session.options.seed,
+            complete,
+            verdicts: Verdicts {
+                deterministic_pass: scanned - findings.len(),
+                deterministic_fail: count(Verdict::DeterministicFail),
+                flaky: count(Verdict::Flaky),
+                environment_dependent: count(Verdict::EnvironmentDependent),
+                inconclusive: count(Verdict::Inconclusive),
+            },
+            unscanned: wanted.len() - scanned,
+            skipped: session.skipped.clone(),
+            untried: session.untried.clone(),
+            uncollected: session.suite.uncollected.clone(),
+            unrepeated: unrepeated.map(|(&test, _)| session.suite.tests[test].name.clone()).collect(),
+            findings,
+        }
+    }
+}
+
+/// The test that a trial is about.
+fn subject(trial: &Trial) -> TestId {
+    trial.tests[trial.tests.len() - 1]
+}

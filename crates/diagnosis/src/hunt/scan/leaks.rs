@@ -1,0 +1,99 @@
+//! The suite after the tests that leave state changed. This finds the victims that reordering misses, because a
+//! test that cleans up usually gets in between.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::{Scan, orders};
+use crate::hunt::session::{Purpose, Session};
+use crate::{Cause, Conditions, Dimension, Probe, Stop, TestId, Trial};
+
+/// Watches this run too: a cleaner shows itself only when there is something to clean.
+pub fn after_leakers(session: &mut Session) -> Result<Scan, Stop> {
+    let first = batches(session).into_iter().next();
+    let tests = followers(session, 1.0);
+    Ok(Scan::of(first.map(|batch| trial(session, &batch, tests).probing(Probe::Watch))))
+}
+
+pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
+    let batches = batches(session);
+    let mut rng = session.rng(Purpose::Leaks);
+    let tests = followers(session, 0.4);
+    // Sweeps left their processes prepared, so other hash seeds come free for a failure that needs one as well.
+    let backgrounds = session.backgrounds.iter().map(|conditions| conditions.filter(|it| it.is_read_at_start()));
+    let backgrounds: Vec<_> = std::iter::once(Conditions::default()).chain(backgrounds).collect();
+    let rounds = if batches.is_empty() { 0 } else { batches.len().max(backgrounds.len()).min(64) };
+    let trials: Vec<_> = (0..rounds)
+        .map(|round| {
+            let order = match round {
+                0 => tests.iter().rev().copied().collect(),
+                _ => orders::shuffled(session.suite, &tests, &mut rng),
+            };
+            let conditions = backgrounds[round % backgrounds.len()].clone();
+            Trial { conditions, ..trial(session, &batches[round % batches.len()], order) }
+        })
+        .collect();
+
+    let mut left = session.allowance(0.8);
+    let mut chosen = Vec::new();
+    for trial in trials {
+        if left.is_zero() {
+            break;
+        }
+        left = left.saturating_sub(session.cost(&trial));
+        chosen.push(trial);
+    }
+    let untried = batches.iter().skip(chosen.len().max(1)).map(Vec::len).sum();
+    session.leave_untried(Dimension::Order, "running the suite after them, though they leave state changed", untried);
+    Ok(Scan::of(chosen))
+}
+
+/// Groups the leakers so that none in a group overwrites what another leaked.
+fn batches(session: &Session) -> Vec<Vec<TestId>> {
+    let mut batches: Vec<(Vec<TestId>, HashSet<&str>)> = Vec::new();
+    if !session.tries(Dimension::Order, Cause::Polluted) {
+        return Vec::new();
+    }
+    let mut crowded_out = Vec::new();
+    for test in session.suite.ids().filter(|&test| !session.habits[test].leaks.is_empty()) {
+        let leaks = || session.habits[test].leaks.iter().map(String::as_str);
+        // A counter or cache that every test touches must not keep a test's own leak out of the first group.
+        let with_previous = batches.iter().position(|(tests, _)| {
+            session.habits[test].leaks_with_previous && tests.last().is_some_and(|&last| last + 1 == test)
+        });
+        match with_previous.or_else(|| batches.iter().position(|(_, taken)| leaks().any(|name| !taken.contains(name))))
+        {
+            Some(place) => {
+                batches[place].0.push(test);
+                batches[place].1.extend(leaks());
+            }
+            None if batches.len() < 64 => batches.push((vec![test], leaks().collect())),
+            None => crowded_out.push(test),
+        }
+    }
+    let mut batches: Vec<_> = batches.into_iter().map(|(tests, _)| tests).collect();
+    batches.extend((!crowded_out.is_empty()).then_some(crowded_out));
+    batches
+}
+
+fn followers(session: &Session, share: f64) -> Vec<TestId> {
+    let tests = orders::by_worth(session, session.wanted());
+    let mut tests = orders::affordable(session, tests, Duration::ZERO, session.allowance(share / 2.0));
+    tests.sort_unstable();
+    tests
+}
+
+/// The leakers, then the other tests, with those that were seen to change the same state at the end.
+fn trial(session: &Session, leakers: &[TestId], mut others: Vec<TestId>) -> Trial {
+    let leaked: HashSet<_> = leakers.iter().flat_map(|&test| &session.habits[test].leaks).collect();
+    let seen_later = session.sightings.runs().flat_map(|run| &run.results);
+    let seen_later = seen_later.filter_map(|result| Some((result.test, result.habits.as_deref()?)));
+    let cleaners: HashSet<TestId> = (session.habits.iter().enumerate().chain(seen_later))
+        .filter(|(_, habits)| habits.leaks.iter().any(|name| leaked.contains(name)))
+        .map(|(test, _)| test)
+        .collect();
+    let leakers_set: HashSet<_> = leakers.iter().collect();
+    others.retain(|test| !leakers_set.contains(test));
+    others.sort_by_key(|test| cleaners.contains(test));
+    Trial::of(others).after(leakers)
+}

@@ -1,0 +1,54 @@
+//! Orders and selections of tests.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use rand::seq::SliceRandom;
+use rand::{Rng, RngExt};
+
+use crate::hunt::session::{Purpose, Session};
+use crate::{Suite, TestId};
+
+/// Shuffles files, the classes in each, and the tests in those. Keeping each together sets its fixtures up once.
+pub fn shuffled(suite: &Suite, tests: &[TestId], rng: &mut impl Rng) -> Vec<TestId> {
+    let mut ranks = HashMap::new();
+    let mut order = tests.to_vec();
+    order.sort_by_cached_key(|&id| {
+        let test = &suite.tests[id];
+        let group = if test.parent() == test.unit { &test.name } else { test.parent() };
+        let mut rank = |name| *ranks.entry(name).or_insert_with(|| rng.random::<u32>());
+        (rank(test.unit.as_str()), rank(group), rank(test.name.as_str()))
+    });
+    order
+}
+
+/// When only some tests matter, they run last, so that every other test gets its chance to pollute them.
+pub fn wanted_last(session: &Session, mut order: Vec<TestId>) -> Vec<TestId> {
+    if let Some(only) = &session.options.only {
+        let only: HashSet<_> = only.iter().collect();
+        order.sort_by_key(|test| only.contains(test));
+    }
+    order
+}
+
+/// One case of every test function before a second case of any, and among those the quickest first.
+pub fn by_worth(session: &Session, mut tests: Vec<TestId>) -> Vec<TestId> {
+    tests.shuffle(&mut session.rng(Purpose::Sampling));
+    let mut cases = HashMap::new();
+    tests.sort_by_cached_key(|&test| {
+        let case = cases.entry(session.suite.tests[test].function()).and_modify(|count| *count += 1).or_insert(0);
+        // Coarse, so that jitter in the baseline does not change the plan.
+        (*case, (session.durations[test].as_millis() / 20 + 1).ilog2())
+    });
+    tests
+}
+
+/// As many of `tests` as fit in `allowance`, taken from the front, when each costs `extra` on top of its duration.
+pub fn affordable(session: &Session, tests: Vec<TestId>, extra: Duration, mut allowance: Duration) -> Vec<TestId> {
+    let fits = |&test: &TestId| {
+        let left = allowance.checked_sub(session.durations[test] + extra);
+        allowance = left.unwrap_or(allowance);
+        left.is_some()
+    };
+    tests.into_iter().filter(fits).collect()
+}

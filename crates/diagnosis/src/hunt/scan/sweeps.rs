@@ -1,0 +1,141 @@
+//! Runs of the whole suite, each in a new order and under new conditions.
+
+use std::time::Duration;
+
+use rand::RngExt;
+
+use super::{Scan, moments, orders};
+use crate::hunt::session::{Purpose, Session};
+use crate::{Cause, Collect, Conditions, Dimension, Listing, Parallel, Setting, Stop, TestId, Trial};
+
+/// So many sweeps run every test. The later ones leave out what is slow and has shown no reason to be there.
+const FULL_SWEEPS: usize = 4;
+const SWEEPS: usize = 8;
+const THOROUGH_SWEEPS: usize = 16;
+
+pub fn known_orders(session: &mut Session) -> Result<Scan, Stop> {
+    Ok(Scan::of(session.options.leads.iter().cloned().map(Trial::of)))
+}
+
+pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
+    let plan = plan(session);
+    let readers = session.wanted_with(|habits| habits.reads_clock);
+    if let Some(last) = plan.iter().rfind(|trial| trial.conditions.iter().any(|it| it.cause() == Cause::Clock)) {
+        let included: std::collections::HashSet<_> = last.tests.iter().collect();
+        let left_out = readers.iter().filter(|test| !included.contains(test)).count();
+        session.leave_untried(Dimension::Clock, "awkward dates", left_out);
+    }
+    let kept_apart = session.wanted().into_iter().filter(|&test| !session.may_overlap(test)).count();
+    if session.tries(Dimension::Parallel, Cause::Parallel) && kept_apart > 0 {
+        let why = format!(
+            "{kept_apart} tests may talk to a service, so they never ran side by side; --share-services allows it"
+        );
+        session.skip(Dimension::Parallel, why);
+    }
+    Ok(Scan::of(plan))
+}
+
+/// A new value of every seed for each sweep.
+pub fn seeds(session: &Session, count: usize) -> Vec<Conditions> {
+    let mut rng = session.rng(Purpose::Conditions);
+    let mut draw = || {
+        let [hash, random, import] = [(); 3].map(|()| rng.random_range(1..10_000));
+        let mut seeds = vec![Setting::HashSeed(hash), Setting::RandomSeed(random)];
+        seeds.extend(session.suite.draws_at_import.then_some(Setting::ImportSeed(import)));
+        seeds.into_iter().filter(|seed| session.tries(Dimension::Seed, seed.cause())).collect()
+    };
+    (0..count).map(|_| draw()).collect()
+}
+
+pub fn plan(session: &Session) -> Vec<Trial> {
+    let Variables { surroundings, clocks } = Variables::of(session);
+    let reorders = session.tries(Dimension::Order, Cause::Polluted);
+    let everything: Vec<TestId> = if reorders { session.suite.ids().collect() } else { session.wanted() };
+    let sample = sample(session);
+    let mut rng = session.rng(Purpose::Shuffles);
+    let count = if session.options.thorough { THOROUGH_SWEEPS } else { SWEEPS };
+
+    let mut trials = Vec::new();
+    for (index, mut conditions) in seeds(session, count).into_iter().enumerate() {
+        // The reversed run stays clear of other variables, so that none of them can hide what order does.
+        if let Some(nth) = index.checked_sub(1) {
+            let usual = |values: &Vec<Setting>| values[..values.len().min(FULL_SWEEPS - 1)].get(nth).cloned();
+            conditions.extend(surroundings.iter().filter_map(usual));
+        }
+        if let Some(nth) = index.checked_sub(FULL_SWEEPS) {
+            conditions.extend(clocks.get(nth).cloned());
+        }
+        let tests = if index < FULL_SWEEPS || session.options.thorough { &everything } else { &sample };
+        let order = match index {
+            _ if !reorders => tests.clone(),
+            0 => tests.iter().rev().copied().collect(),
+            _ => orders::shuffled(session.suite, tests, &mut rng),
+        };
+        let collect = if order.len() == session.suite.tests.len() { Collect::Suite } else { Collect::Any };
+        if reorders || !conditions.is_empty() {
+            trials.push(Trial { conditions, collect, ..Trial::of(orders::wanted_last(session, order)) });
+        }
+    }
+
+    let wanted = Trial::of(session.wanted());
+    let mut singly = concurrency(session);
+    if session.options.thorough {
+        singly.extend(surroundings.into_iter().flatten());
+    }
+    trials.extend(singly.into_iter().map(|setting| wanted.under(&[setting])));
+    if session.suite.watchable && session.tries(Dimension::Parallel, Cause::Parallel) {
+        let tests = session.suite.ids().filter(|&test| session.may_overlap(test));
+        let spread = Trial { parallel: Some(Parallel::Workers(session.options.workers)), ..Trial::of(tests) };
+        trials.extend(vec![spread; if session.options.thorough { 3 } else { 1 }]);
+    }
+    if session.options.thorough && session.tries(Dimension::Repeat, Cause::Repeat) {
+        trials.push(Trial::of(wanted.tests.iter().flat_map(|&test| [test, test])));
+    }
+    trials.retain(|trial| !trial.tests.is_empty());
+    trials
+}
+
+/// The values that sweeps go through.
+struct Variables {
+    surroundings: Vec<Vec<Setting>>,
+    clocks: Vec<Setting>,
+}
+
+impl Variables {
+    fn of(session: &Session) -> Self {
+        let tried = |dimension, values: Vec<Setting>| -> Vec<Setting> {
+            values.into_iter().filter(|value| session.tries(dimension, value.cause())).collect()
+        };
+        let listings = [Listing::Reversed, Listing::Sorted, Listing::Scrambled];
+        Self {
+            surroundings: vec![
+                tried(Dimension::Environment, session.suite.zones.iter().cloned().map(Setting::Timezone).collect()),
+                tried(Dimension::Environment, session.suite.locales.iter().cloned().map(Setting::Locale).collect()),
+                tried(Dimension::Files, listings.map(Setting::Listing).into()),
+            ],
+            clocks: tried(
+                Dimension::Clock,
+                moments::awkward(&session.options.now).into_iter().map(Setting::Clock).collect(),
+            ),
+        }
+    }
+}
+
+/// For a runner whose tests run side by side within one process.
+fn concurrency(session: &Session) -> Vec<Setting> {
+    let settings = [Setting::Race, Setting::Procs(1), Setting::Procs(16)].into_iter();
+    settings.filter(|setting| !session.suite.watchable && session.tries(Dimension::Parallel, setting.cause())).collect()
+}
+
+/// The tests for the later sweeps: those that have failed, those that read the clock, and then the quickest.
+fn sample(session: &Session) -> Vec<TestId> {
+    let mut tests = orders::by_worth(session, session.wanted());
+    tests.sort_by_key(|&test| !session.habits[test].reads_clock);
+    let mut sample =
+        orders::affordable(session, tests, Duration::ZERO, session.allowance(0.15) + Duration::from_millis(600));
+    sample.extend(session.candidates());
+    sample.extend(session.options.only.iter().flatten());
+    sample.sort_unstable();
+    sample.dedup();
+    sample
+}

@@ -1,0 +1,149 @@
+//! What every phase of a hunt works with: the lab, and all that has been learnt so far.
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::Options;
+use super::sightings::Sightings;
+use crate::report::Untried;
+use crate::{Cause, Conditions, Dimension, Habits, Lab, Parallel, Pause, Run, Skipped, Stop, Suite, TestId, Trial};
+
+pub struct Session<'a> {
+    pub lab: &'a mut dyn Lab,
+    pub suite: &'a Suite,
+    pub options: &'a Options,
+    pub sightings: Sightings,
+    /// From the baseline, by test.
+    pub habits: Vec<Habits>,
+    pub durations: Vec<Duration>,
+    /// The conditions of the scans that ran every test. Their processes are still prepared.
+    pub backgrounds: Vec<Conditions>,
+    /// One polluter often has many victims, so what explained one test is tried first on the next.
+    pub known_culprits: Vec<Vec<TestId>>,
+    pub known_state: Vec<String>,
+    /// Set once a forked trial and a fresh process have disagreed.
+    pub avoids_forks: bool,
+    pub skipped: Vec<Skipped>,
+    pub untried: Vec<Untried>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(lab: &'a mut dyn Lab, suite: &'a Suite, options: &'a Options) -> Self {
+        let is_asked_for = |skipped: &&Skipped| options.dimensions.contains(&skipped.dimension);
+        Self {
+            lab,
+            suite,
+            options,
+            sightings: Sightings::new(suite.tests.len()),
+            habits: vec![Habits::default(); suite.tests.len()],
+            durations: vec![Duration::ZERO; suite.tests.len()],
+            backgrounds: Vec::new(),
+            known_culprits: Vec::new(),
+            known_state: Vec::new(),
+            avoids_forks: false,
+            skipped: suite.skipped.iter().filter(is_asked_for).cloned().collect(),
+            untried: Vec::new(),
+        }
+    }
+
+    /// Returns what there is even if the lab stops.
+    pub fn try_run(&mut self, trials: &[Trial]) -> Vec<Run> {
+        if self.avoids_forks {
+            return self.lab.run(&trials.iter().map(Trial::afresh).collect::<Vec<_>>());
+        }
+        self.lab.run(trials)
+    }
+
+    pub fn run(&mut self, trials: &[Trial]) -> Result<Vec<Run>, Stop> {
+        let runs = self.try_run(trials);
+        self.lab.stopped().map_or(Ok(runs), Err)
+    }
+
+    /// Runs one trial with no other beside it.
+    pub fn run_solo(&mut self, trial: &Trial) -> Result<Run, Stop> {
+        Ok(self.run(std::slice::from_ref(trial))?.remove(0))
+    }
+
+    pub fn tries(&self, dimension: Dimension, cause: Cause) -> bool {
+        self.options.dimensions.contains(&dimension) && !self.suite.ruled_out.contains(&cause)
+    }
+
+    /// The tests that get a verdict.
+    pub fn wanted(&self) -> Vec<TestId> {
+        self.options.only.clone().unwrap_or_else(|| self.suite.ids().collect())
+    }
+
+    pub fn wants_few(&self) -> bool {
+        self.options.only.is_some()
+    }
+
+    pub fn wanted_with(&self, habit: impl Fn(&Habits) -> bool) -> Vec<TestId> {
+        self.wanted().into_iter().filter(|&test| habit(&self.habits[test])).collect()
+    }
+
+    pub fn candidates(&self) -> Vec<TestId> {
+        self.wanted().into_iter().filter(|&test| self.sightings.tally(test).failures > 0).collect()
+    }
+
+    /// `test` while `other` runs in a second worker, paused at what the two were seen to share.
+    pub fn overlap(&self, test: TestId, other: TestId, pause: Pause) -> Trial {
+        let over = self.habits[test].shared_with(&self.habits[other]);
+        Trial { parallel: Some(Parallel::Beside { other, pause, over }), ..Trial::of([test]) }
+    }
+
+    /// What a trial costs on top of its tests.
+    pub fn overhead(&self) -> Duration {
+        if self.avoids_forks { self.suite.start_up } else { self.suite.trial_overhead }
+    }
+
+    /// Whether the test may run in a second worker while others run.
+    pub fn may_overlap(&self, test: TestId) -> bool {
+        self.suite.services_may_overlap || !self.habits[test].uses_service
+    }
+
+    /// What a trial should cost, if its process is prepared.
+    pub fn cost(&self, trial: &Trial) -> Duration {
+        self.overhead() + trial.involved().map(|&test| self.durations[test]).sum::<Duration>()
+    }
+
+    /// What one plain run of the suite takes.
+    pub fn plain_run(&self) -> Duration {
+        self.suite.start_up + self.durations.iter().sum::<Duration>()
+    }
+
+    /// Time for one kind of extra trial: a share of a plain run, and a little more so that small suites get them all.
+    pub fn allowance(&self, share: f64) -> Duration {
+        let allowance = (self.plain_run() + Duration::from_millis(700)).mul_f64(share);
+        if self.options.thorough { allowance * 20 } else { allowance }
+    }
+
+    /// Each purpose has a stream of its own, so that one part of the plan does not shift another.
+    pub fn rng(&self, purpose: Purpose) -> ChaCha8Rng {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.options.seed);
+        rng.set_stream(purpose as u64);
+        rng
+    }
+
+    pub fn skip(&mut self, dimension: Dimension, why: String) {
+        let skipped = Skipped { dimension, why };
+        if !self.skipped.contains(&skipped) {
+            self.skipped.push(skipped);
+        }
+    }
+
+    pub fn leave_untried(&mut self, dimension: Dimension, what: &str, tests: usize) {
+        if tests > 0 {
+            self.untried.push(Untried { dimension, what: what.into(), tests });
+        }
+    }
+}
+
+pub enum Purpose {
+    Conditions,
+    Shuffles,
+    Draws,
+    Leaks,
+    Sampling,
+}

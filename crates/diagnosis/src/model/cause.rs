@@ -1,0 +1,61 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+/// A family of hidden variables.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Dimension {
+    Order,
+    Environment,
+    Parallel,
+    Seed,
+    Clock,
+    Files,
+    Timing,
+    Repeat,
+}
+
+/// Why a test flips. When separate causes each suffice, the one declared first leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Cause {
+    Polluted,
+    NeedsSetup,
+    Import,
+    Timezone,
+    Locale,
+    Parallel,
+    Race,
+    HashSeed,
+    Random,
+    Clock,
+    FileOrder,
+    Leftover,
+    Timing,
+    Repeat,
+    Unknown,
+}
+
+impl Cause {
+    /// Whether a test with this cause alone gives one steady result on any one machine.
+    pub fn is_environmental(self) -> bool {
+        matches!(self, Self::Timezone | Self::Locale)
+    }
+}

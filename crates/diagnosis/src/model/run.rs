@@ -1,0 +1,152 @@
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{TestId, Uncollected};
+
+/// What happened in one trial.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// In the order that the tests started, which a plugin may have changed. A test that never ran is absent.
+    pub results: Vec<TestResult>,
+    /// What did not collect under the trial's conditions.
+    pub uncollected: Vec<Uncollected>,
+    /// The answer to [`Probe::Explain`](crate::Probe::Explain), the most relevant to the last test first.
+    pub changes: Vec<Change>,
+    /// The files that the trial created, changed or removed.
+    pub files_left: Vec<Change>,
+}
+
+impl Run {
+    /// The last result of `test`.
+    pub fn result(&self, test: TestId) -> Option<&TestResult> {
+        self.results.iter().rfind(|result| result.test == test)
+    }
+
+    pub fn outcome(&self, test: TestId) -> &Outcome {
+        self.result(test).map_or(&Outcome::Skipped, |result| &result.outcome)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TestResult {
+    pub test: TestId,
+    pub outcome: Outcome,
+    /// Results share this number when they shared a process.
+    pub process: u32,
+    /// Since the trial began.
+    pub started: Duration,
+    pub duration: Duration,
+    pub habits: Option<Box<Habits>>,
+}
+
+impl TestResult {
+    pub fn ended(&self) -> Duration {
+        self.started + self.duration
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    /// Also an expected failure.
+    Skipped,
+    Failed(Box<Failure>),
+}
+
+impl Outcome {
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    pub fn hung(&self) -> bool {
+        self.failure().is_some_and(|failure| failure.kind == FailureKind::Hang)
+    }
+
+    pub fn failed(&self) -> bool {
+        self.failure().is_some()
+    }
+
+    pub fn passed(&self) -> bool {
+        *self == Self::Passed
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(Box::new(failure))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// Equal for two failures that are the same failure, such as one exception from one line.
+    pub signature: String,
+    /// One line.
+    pub message: String,
+    /// Everything that the runner printed, if it was asked for.
+    pub transcript: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    #[default]
+    Error,
+    Crash,
+    Hang,
+    Race,
+}
+
+/// What a test was seen to do. Habits aim trials; they never decide a verdict.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Habits {
+    /// Draws from a generator that the suite did not seed.
+    pub draws: bool,
+    pub reads_clock: bool,
+    pub lists_directories: bool,
+    pub uses_threads: bool,
+    /// Talks to something that it did not start, such as a database.
+    pub uses_service: bool,
+    /// Writes files, or starts a program that may.
+    pub writes_files: bool,
+    /// Binds a fixed port or writes outside the project, where a private copy does not shield it.
+    pub reaches_outside: bool,
+    /// The ports that it binds and the paths that it writes.
+    pub holds: Vec<String>,
+    /// The paths that it only looks at.
+    pub reads: Vec<String>,
+    /// The names of the state that it left changed.
+    pub leaks: Vec<String>,
+    /// State was checked once for this test and the one before it, so either may be the leaker.
+    pub leaks_with_previous: bool,
+    /// The line at which it waited for a thread that was held back.
+    pub waits_at: Option<String>,
+}
+
+impl Habits {
+    /// What one of two tests holds and the other uses.
+    pub fn shared_with(&self, other: &Self) -> Vec<String> {
+        let held = self.holds.iter().filter(|it| other.holds.contains(it) || other.reads.contains(it));
+        held.chain(self.reads.iter().filter(|it| other.holds.contains(it))).cloned().collect()
+    }
+}
+
+/// State that differs after some tests ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    pub name: String,
+    pub before: String,
+    pub after: String,
+    /// Putting this back turned the test's outcome around.
+    #[serde(default)]
+    pub proven: bool,
+}

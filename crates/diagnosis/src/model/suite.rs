@@ -1,0 +1,124 @@
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Cause, Conditions, Dimension};
+
+/// A test's place in the suite's default order.
+pub type TestId = usize;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Test {
+    /// The id as the runner prints it.
+    pub name: String,
+    /// What has to be loaded to run it: a pytest file or a Go package.
+    pub unit: String,
+    /// Where it is defined, from the working directory.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+impl Test {
+    /// The name without its parameters.
+    pub fn function(&self) -> &str {
+        let start = self.name.find("::").unwrap_or(0);
+        self.name[start..].find('[').map_or(&self.name, |bracket| &self.name[..start + bracket])
+    }
+
+    /// The class, or else the unit.
+    pub fn parent(&self) -> &str {
+        self.function().rsplit_once("::").map_or(&self.name, |(parent, _)| parent)
+    }
+
+    /// How to name it on a command line in the working directory.
+    pub fn selector(&self) -> String {
+        if self.name.contains("::") { format!("{}::{}", self.unit, self.short_name()) } else { self.unit.clone() }
+    }
+
+    /// The name without its unit.
+    pub fn short_name(&self) -> &str {
+        self.name.split_once("::").map_or(&self.name, |(_, rest)| rest)
+    }
+}
+
+/// What a runner found, and what it can vary here.
+#[derive(Clone, Debug, Default)]
+pub struct Suite {
+    pub tests: Vec<Test>,
+    pub uncollected: Vec<Uncollected>,
+    /// The causes that this runner cannot provoke on this machine.
+    pub ruled_out: Vec<Cause>,
+    pub skipped: Vec<Skipped>,
+    /// Time zones and locales that take effect here, the most telling first.
+    pub zones: Vec<String>,
+    pub locales: Vec<String>,
+    /// The zone and locale that trials have unless they move them.
+    pub ambient: Conditions,
+    /// Whether the runner can watch tests and explain what they leak.
+    pub watchable: bool,
+    pub draws_at_import: bool,
+    /// Whether trials are forked from a prepared process, unless they ask to be fresh.
+    pub forks: bool,
+    /// Whether tests that talk to a service may run in two workers at once, as they do in the user's own runs.
+    pub services_may_overlap: bool,
+    /// From starting the runner to the first test.
+    pub start_up: Duration,
+    /// What one more trial costs on top of its tests, once the runner is prepared.
+    pub trial_overhead: Duration,
+}
+
+impl Suite {
+    pub fn ids(&self) -> std::ops::Range<TestId> {
+        0..self.tests.len()
+    }
+
+    pub fn names(&self, tests: &[TestId]) -> Vec<String> {
+        tests.iter().map(|&test| self.tests[test].name.clone()).collect()
+    }
+
+    /// The tests that the user means: by id, or by function, class or file, or by a part of one test's id.
+    /// If that is not clear, the error holds the tests that it might be.
+    pub fn find(&self, query: &str) -> Result<Vec<TestId>, Vec<TestId>> {
+        let query = query.trim().trim_start_matches("./");
+        let matching =
+            |fits: &dyn Fn(&Test) -> bool| self.ids().filter(|&id| fits(&self.tests[id])).collect::<Vec<_>>();
+        let holds =
+            |name: &str| name.strip_prefix(query).is_some_and(|rest| rest.starts_with('[') || rest.starts_with("::"));
+        let ends = |name: &str| name.strip_suffix(query).is_some_and(|rest| rest.ends_with([':', '/']));
+        let exact = [
+            matching(&|test| test.name == query || test.selector() == query),
+            matching(&|test| holds(&test.name) || holds(&test.selector())),
+        ];
+        if let Some(found) = exact.into_iter().find(|found| !found.is_empty()) {
+            return Ok(found);
+        }
+        let mut found = matching(&|test| ends(&test.name) || ends(test.function()));
+        if found.is_empty() {
+            found = matching(&|test| test.name.contains(query));
+        }
+        let is_one_function =
+            |first: &TestId| found.iter().all(|&id| self.tests[id].function() == self.tests[*first].function());
+        if found.first().is_some_and(is_one_function) { Ok(found) } else { Err(found) }
+    }
+
+    /// Every unit once, in the order of the tests.
+    pub fn units(&self, tests: impl IntoIterator<Item = TestId>) -> Vec<String> {
+        let mut seen = std::collections::HashSet::new();
+        tests.into_iter().map(|test| &self.tests[test].unit).filter(|unit| seen.insert(*unit)).cloned().collect()
+    }
+}
+
+/// A dimension, or a part of one, that could not be tried. It never counts as passed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Skipped {
+    pub dimension: Dimension,
+    pub why: String,
+}
+
+/// A file that did not collect, or a package that did not build.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Uncollected {
+    pub unit: String,
+    pub error: String,
+}

@@ -1,0 +1,174 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Conditions, Setting, TestId};
+
+/// Tests to run, in this order, under these conditions, starting from the project's own files.
+///
+/// `T` is how a test is referred to: by id while the suite is at hand, and by name once stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trial<T = TestId> {
+    pub tests: Vec<T>,
+    pub conditions: Conditions,
+    pub collect: Collect,
+    /// Tests that run first, in a process of their own, so that only their files reach `tests`.
+    pub earlier: Vec<T>,
+    pub parallel: Option<Parallel<T>>,
+    #[serde(skip)]
+    pub probe: Probe,
+    /// Use a new process, not a prepared one.
+    #[serde(skip)]
+    pub fresh: bool,
+    #[serde(skip)]
+    pub patience: Patience,
+}
+
+/// How long a test may run before that counts as a hang.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Patience {
+    /// A multiple of how long it took before. Enough to nominate and to search.
+    #[default]
+    Usual,
+    /// Several seconds on top of that. Enough to accuse.
+    Long,
+    /// The whole time-out, for a test whose duration is unknown.
+    Full,
+    Exactly(Duration),
+}
+
+/// Which test files are imported before the tests run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Collect {
+    #[default]
+    Suite,
+    /// The tests' own files, and these.
+    Also(Vec<String>),
+    /// Either of the above, whichever is quicker.
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parallel<T = TestId> {
+    /// Spread the tests over this many workers, as the runner sees fit.
+    Workers(u32),
+    /// Run `other` in a second worker while the test runs. Only uses of `over` count for the pause, if it has any.
+    Beside { other: T, pause: Pause, over: Vec<String> },
+}
+
+/// Which of two overlapping tests stands still while the other runs, and at which step. Step 1 is just after its
+/// first use of a port or path, step 2 just before the next, and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pause {
+    Neither,
+    Other(u32),
+    Own(u32),
+}
+
+impl Pause {
+    /// The interleavings worth trying, the likeliest to clash first.
+    pub const SCHEDULES: [Self; 7] =
+        [Self::Other(1), Self::Own(1), Self::Neither, Self::Other(2), Self::Own(2), Self::Other(3), Self::Own(3)];
+}
+
+/// What to do beyond running the tests.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Probe {
+    #[default]
+    None,
+    /// Note each test's [`Habits`](crate::Habits).
+    Watch,
+    /// Add one to the random seed each time a test comes up again, and stop repeating it once it fails.
+    Reseed,
+    /// Before the last test, list what the others changed, and put back the changes named in `restore`.
+    Explain { depth: Depth, restore: Vec<String> },
+    /// Keep the whole output of each failure.
+    Transcript,
+}
+
+/// Whose state to look at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Depth {
+    Project,
+    Libraries,
+}
+
+impl Trial {
+    pub fn of(tests: impl IntoIterator<Item = TestId>) -> Self {
+        Self { tests: tests.into_iter().collect(), ..Self::default() }
+    }
+
+    /// This trial with more variables moved.
+    pub fn under(&self, settings: &[Setting]) -> Self {
+        let mut trial = self.clone();
+        trial.conditions.extend(settings.iter().cloned());
+        if trial.collect == Collect::Suite && trial.conditions.at_start() != self.conditions.at_start() {
+            trial.collect = Collect::Any;
+        }
+        trial
+    }
+
+    /// This trial with `before` running first.
+    pub fn after(&self, before: &[TestId]) -> Self {
+        Self { tests: [before, &self.tests].concat(), ..self.clone() }
+    }
+
+    pub fn without(&self, setting: &Setting) -> Self {
+        Self { conditions: self.conditions.filter(|own| !own.same_variable(setting)), ..self.clone() }
+    }
+
+    pub fn importing(&self, units: &[String]) -> Self {
+        Self { collect: Collect::Also(units.to_vec()), ..self.clone() }
+    }
+
+    pub fn afresh(&self) -> Self {
+        Self { fresh: true, ..self.clone() }
+    }
+
+    pub fn probing(&self, probe: Probe) -> Self {
+        Self { probe, ..self.clone() }
+    }
+}
+
+impl<T> Trial<T> {
+    /// The tests that run before the last one, in its process.
+    pub fn before(&self) -> &[T] {
+        self.tests.split_last().map_or(&[], |(_, before)| before)
+    }
+
+    pub fn other(&self) -> Option<&T> {
+        match &self.parallel {
+            Some(Parallel::Beside { other, .. }) => Some(other),
+            _ => None,
+        }
+    }
+
+    /// Every test that runs, in whichever process.
+    pub fn involved(&self) -> impl Iterator<Item = &T> {
+        self.earlier.iter().chain(self.other()).chain(&self.tests)
+    }
+
+    /// The same trial with its tests referred to another way.
+    pub fn map<U>(&self, convert: impl Fn(&T) -> U) -> Trial<U> {
+        Trial {
+            tests: self.tests.iter().map(&convert).collect(),
+            conditions: self.conditions.clone(),
+            collect: self.collect.clone(),
+            earlier: self.earlier.iter().map(&convert).collect(),
+            parallel: self.parallel.as_ref().map(|parallel| match parallel {
+                Parallel::Workers(count) => Parallel::Workers(*count),
+                Parallel::Beside { other, pause, over } => {
+                    Parallel::Beside { other: convert(other), pause: *pause, over: over.clone() }
+                }
+            }),
+            probe: self.probe.clone(),
+            fresh: self.fresh,
+            patience: self.patience,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What a hunt concludes. `hunt --json` prints a [`Report`].
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::stats::Tally;
+use crate::{Cause, Change, Dimension, Skipped, Trial, Uncollected};
+
+pub const SCHEMA: u32 = 1;
+
+/// The result of `flakelab hunt`. Later versions may add keys.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    pub schema: u32,
+    /// Pass it to `--seed` to get the same plan again.
+    pub seed: u64,
+    /// False when a budget or an interruption ended the hunt early.
+    pub complete: bool,
+    pub verdicts: Verdicts,
+    /// Tests without a verdict, because the hunt ended before they ran.
+    pub unscanned: usize,
+    pub skipped: Vec<Skipped>,
+    /// Extra trials that would have cost too much. `--thorough` runs more of them.
+    pub untried: Vec<Untried>,
+    pub uncollected: Vec<Uncollected>,
+    /// Tests that failed beside other trials, but never again on their own. That does not count as a failure.
+    pub unrepeated: Vec<String>,
+    /// Every test that is not `deterministic_pass`, the most pressing first.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdicts {
+    pub deterministic_pass: usize,
+    pub deterministic_fail: usize,
+    pub flaky: usize,
+    pub environment_dependent: usize,
+    pub inconclusive: usize,
+}
+
+/// In the order that findings are ranked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    Flaky,
+    EnvironmentDependent,
+    DeterministicFail,
+    Inconclusive,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Untried {
+    pub dimension: Dimension,
+    pub what: String,
+    pub tests: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub test: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub explanation: Explanation,
+    /// Other causes, each enough by itself.
+    pub also: Vec<Explanation>,
+}
+
+impl Finding {
+    pub fn explanations(&self) -> impl Iterator<Item = &Explanation> {
+        std::iter::once(&self.explanation).chain(&self.also)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Explanation {
+    /// More than one only when the failure needs them together.
+    pub causes: Vec<Cause>,
+    /// What goes wrong, in a sentence.
+    pub summary: String,
+    /// The first line of the failure.
+    pub failure: String,
+    /// Tests, or files for `import`: minimal, in running order.
+    pub culprits: Vec<String>,
+    /// What matters most to this test comes first.
+    pub leaked_state: Vec<Change>,
+    /// The ports and paths that the test shares with its culprit.
+    pub resources: Vec<String>,
+    /// One less the chance that the evidence is a coincidence. Null when no cause is claimed.
+    pub confidence: Option<f64>,
+    pub evidence: Vec<Evidence>,
+    /// A shell command, from where the hunt ran, under which the test failed.
+    pub repro: Option<String>,
+    /// The same but for the cause. The test passed under it.
+    pub control: Option<String>,
+    pub hint: String,
+    /// What `verify` replays.
+    #[serde(skip)]
+    pub trigger: Option<Trigger>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    pub condition: String,
+    pub runs: u32,
+    pub failures: u32,
+}
+
+/// A trial that made its last test fail, and how reliably.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trigger {
+    pub trial: Trial<String>,
+    pub tally: Tally,
+    /// Set when the failure was a hang.
+    pub hangs_after: Option<Duration>,
+}

@@ -1,0 +1,131 @@
+"""Watches what each test does, so that flakelab can aim extra trials at the few that need them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import weakref
+from typing import Any, Generator, Iterator
+
+import pytest
+
+from . import channel, entropy, preload, resources
+from .setup import real
+from .state.snapshot import Snapshot
+
+#: Of the ports and paths that one test uses.
+MOST_RESOURCES = 40
+#: Programs whose only purpose is to talk to a service.
+CLIENTS = {"psql", "createdb", "dropdb", "mysql", "mariadb", "redis-cli", "mongosh", "docker", "kubectl", "curl"}
+#: Without the preloaded library, connections made from C go unseen, so importing a driver has to count.
+DRIVERS = ("psycopg2", "psycopg", "MySQLdb", "pyodbc", "oracledb", "grpc", "confluent_kafka")
+
+
+class Habits:
+    def __init__(self, drawing_fixtures: set[str]) -> None:
+        self._drawing_fixtures = drawing_fixtures
+        self._seen: dict[str, Any] = {}
+        #: By resource: whether it existed before this test first changed it, or None if it was only read.
+        self._used: dict[str, bool | None] = {}
+        self._own_servers: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._connections = {"own": 0, "other": 0}
+        self._uses_service = False
+        self._state = Snapshot("project")
+        self._state.follow_imports()
+        self._unchecked_tests = 0
+        self._began = real.clock()
+        self._time_checking = 0.0
+        flags = {
+            "os.listdir": "lists_directories",
+            "os.scandir": "lists_directories",
+            "_thread.start_new_thread": "uses_threads",
+            "_thread.start_joinable_thread": "uses_threads",
+            "os.system": "writes_files",
+            "os.fork": "writes_files",
+        }
+        events: dict[str, Any] = {event: self._flagging(habit) for event, habit in flags.items()}
+        events["socket.bind"] = lambda socket, _: self._own_servers.add(socket)
+        events["socket.connect"] = self._connect
+        events["subprocess.Popen"] = self._start_program
+        resources.listen(self._use, events)
+
+    def _flagging(self, habit: str) -> Any:
+        return lambda *_: self._seen.__setitem__(habit, True)
+
+    def _use(self, resource: str, is_held: bool) -> None:
+        if self._used.get(resource) is None and len(self._used) < MOST_RESOURCES * (2 if is_held else 1):
+            self._used[resource] = _exists(resource) if is_held else None
+
+    def _connect(self, _: object, address: Any) -> None:
+        own = [server.getsockname() for server in self._own_servers if server.fileno() >= 0]
+        is_own = any(name == address or (type(address) is tuple and name[1:2] == address[1:2]) for name in own)
+        self._connections["own" if is_own else "other"] += 1
+
+    def _start_program(self, program: Any, *_: object) -> None:
+        self._seen["writes_files"] = True
+        self._uses_service |= os.fsdecode(program).rpartition("/")[2] in CLIENTS
+
+    @contextlib.contextmanager
+    def around(self, item: pytest.Item) -> Iterator[None]:
+        self._seen, self._used, self._connections = {}, {}, {"own": 0, "other": 0}
+        connections = preload.connections()
+        yield
+        seen, used = self._seen, self._used
+        self._seen, self._used = {}, {}
+        if preload.IS_LOADED:
+            self._uses_service |= preload.connections() - connections > self._connections["own"]
+        else:
+            self._uses_service |= self._connections["other"] > 0 or any(name in sys.modules for name in DRIVERS)
+        holds = [resource for resource, existed in used.items() if existed is not None]
+        files = [resource for resource in holds if _exists(resource) != used[resource]]
+        checked, leaks = self._leaks(is_last=item is item.session.items[-1])
+        seen.update(
+            draws=entropy.has_drawn() or not self._drawing_fixtures.isdisjoint(getattr(item, "fixturenames", ())),
+            # Later tests may use a connection, or data, that this one set up, and would set it up when alone.
+            uses_service=self._uses_service,
+            writes_files=seen.get("writes_files") or any(resource.startswith("file ") for resource in holds),
+            reaches_outside=any(resource.startswith(("port ", "file /")) for resource in holds),
+            holds=holds,
+            reads=[resource for resource, existed in used.items() if existed is None],
+            leaks=files,
+        )
+        if any(seen.values()):
+            channel.send("habits", {habit: value for habit, value in seen.items() if value})
+        if leaks:
+            channel.send("leaked", {"names": leaks[:MOST_RESOURCES], "tests": checked})
+
+    def _leaks(self, is_last: bool) -> tuple[int, list[str]]:
+        """Checks the state after every test, or after every few if that would slow the run by more than a fifth."""
+        self._unchecked_tests += 1
+        start = real.clock()
+        if self._time_checking > 0.1 + (start - self._began) / 5 and not is_last:
+            return 0, []
+        checked, self._unchecked_tests = self._unchecked_tests, 0
+        names = [change.name for change in self._state.advance()]
+        self._time_checking += real.clock() - start
+        return checked, names
+
+    @contextlib.contextmanager
+    def _counting_clock_reads(self) -> Iterator[None]:
+        # pytest itself reads the clock around each phase, so only the test's own code is counted.
+        before = preload.clock_reads()
+        yield
+        if preload.clock_reads() > before:
+            self._seen["reads_clock"] = True
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        with self._counting_clock_reads():
+            yield
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        with self._counting_clock_reads():
+            outcome = yield
+        self._state.follow_fixture(fixturedef, outcome)
+
+
+def _exists(resource: str) -> bool:
+    path = resources.path_of(resource)
+    return path is not None and bool(real.access(path, os.F_OK))

@@ -1,0 +1,85 @@
+"""Finds this process's item for a test that flakelab names, and puts items in an order that can really happen."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, Sequence
+
+import pytest
+
+from . import setup
+
+#: Plugins whose order is a rule, which a real run never breaks.
+ORDERING_PLUGINS = ("pytest_django", "pytest_order", "pytest_ordering", "pytest_depends")
+
+
+class Items:
+    def __init__(self, items: Iterable[pytest.Item]) -> None:
+        self._by_name: dict[str, pytest.Item] = {}
+        self._cases: dict[str, list[pytest.Item]] = {}
+        for item in items:
+            name = first = _plain_id(item)
+            repeats = 1
+            while name in self._by_name:
+                repeats += 1
+                name = f"{first} #{repeats}"
+            self._by_name[name] = item
+            self._cases.setdefault(_function(first), []).append(item)
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [_describe(name, item) for name, item in self._by_name.items()]
+
+    def find(self, tests: Iterable[Sequence[Any]]) -> list[tuple[str, pytest.Item]]:
+        """Each test is a name and its place among its function's cases, for ids that differ in every process."""
+        found = []
+        for name, case in tests:
+            item = self._by_name.get(name)
+            if item is None and case < len(self._cases.get(_function(name), ())):
+                item = self._cases[_function(name)][case]
+            if item is not None:
+                found.append((name, item))
+        return found
+
+
+def _plain_id(item: pytest.Item) -> str:
+    name = item.nodeid.encode("utf-8", "replace").decode()
+    # With --dist loadgroup, a worker adds the group to the id.
+    return name.rpartition("@")[0] if getattr(item.config.option, "loadgroup", False) and name.rfind("@") > name.rfind("]") else name
+
+
+def _function(name: str) -> str:
+    file, separator, rest = name.partition("::")
+    return file + separator + rest.partition("[")[0]
+
+
+def _describe(name: str, item: pytest.Item) -> dict[str, Any]:
+    unit = setup.relative(str(item.path))
+    file, line, _ = item.location
+    # An inherited test is defined in another file than the one that runs it.
+    is_own = line is not None and unit.endswith(file.rpartition("/")[2])
+    group = item.get_closest_marker("xdist_group")
+    return {
+        "name": name,
+        "unit": unit,
+        "file": unit,
+        "line": line + 1 if line is not None and is_own else None,
+        "group": str(group.args[0] if group.args else group.kwargs.get("name", "default")) if group else None,
+    }
+
+
+def enforce_order(session: pytest.Session, items: list[pytest.Item]) -> list[pytest.Item]:
+    """Lets the plugins and conftests that sort tests sort these."""
+    if len({id(item) for item in items}) != len(items) or len(items) < 2:
+        return items
+    for hook in reversed(session.config.hook.pytest_collection_modifyitems.get_hookimpls()):
+        code = getattr(hook.function, "__code__", None)
+        sorts = code and setup.is_project_file(code.co_filename) and {"sort", "sorted"} & set(code.co_names)
+        if sorts or hook.function.__module__.partition(".")[0] in ORDERING_PLUGINS:
+            ordered = list(items)
+            arguments = {"session": session, "config": session.config, "items": ordered}
+            result = hook.function(*(arguments[name] for name in hook.argnames))
+            if hook.hookwrapper or getattr(hook, "wrapper", False):
+                for _ in result:  # type: ignore[attr-defined]
+                    pass
+            if sorted(map(id, ordered)) == sorted(map(id, items)):
+                items = ordered
+    return items

@@ -1,0 +1,83 @@
+"""The entry point: picks the plugins for this process's role.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import _imp
+import gc
+import json
+import os
+from typing import Any, Callable, Generator
+
+import pytest
+from _pytest.assertion import rewrite
+
+from . import channel, entropy, neutralise, setup
+from .relay import Failures, Relay
+
+if setup.MODE == "observe":
+    # A pytest that a test starts must not report too.
+    os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").replace(__name__, "").strip(",")
+    if not os.environ["PYTEST_PLUGINS"]:
+        del os.environ["PYTEST_PLUGINS"]
+else:
+    entropy.install()
+
+
+def _with_current_paths(read_pyc: Callable[..., Any]) -> Callable[..., Any]:
+    """pytest's cached bytecode names the checkout that it was compiled in, not the copy."""
+
+    def read(source: object, *args: Any, **kwargs: Any) -> Any:
+        code = read_pyc(source, *args, **kwargs)
+        if code is not None:
+            _imp._fix_co_filename(code, str(source))  # type: ignore[attr-defined]
+        return code
+
+    return read
+
+
+rewrite._read_pyc = _with_current_paths(rewrite._read_pyc)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+    if setup.MODE != "observe":
+        neutralise.before_conftests(early_config)
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
+    register = config.pluginmanager.register
+    is_worker = hasattr(config, "workerinput")
+    register(Failures())
+    if not is_worker:
+        channel.keep_from_subprocesses()
+        register(Relay(), "flakelab-relay")
+    if setup.MODE != "observe":
+        users_options = neutralise.options(config, keep_workers=setup.MODE == "workers")
+        register(entropy.WhileCollecting())
+    if setup.MODE == "serve":
+        from .server import Server
+
+        register(Server(users_options))
+    elif setup.MODE == "workers" and is_worker:
+        from .trial import WorkerTrial
+
+        with open(os.path.join(setup.JOB, "request.json"), encoding="utf-8") as request:
+            register(WorkerTrial(json.load(request)))
+    yield
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_finish() -> None:
+    if all(threshold % 1000 == 0 for threshold in gc.get_threshold()):
+        gc.set_threshold(*(threshold // 1000 for threshold in gc.get_threshold()))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish() -> None:
+    # pytest and Python collect garbage several times as they end, which takes longer than most trials.
+    gc.freeze()

@@ -1,0 +1,102 @@
+"""The fork server: collects once, then forks for each trial."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import gc
+import os
+import random
+import resource
+import signal
+import sys
+import warnings
+from typing import Any
+
+import pytest
+
+from . import channel, entropy, inheritance, preload
+from .items import Items
+from .trial import Trial
+
+_set_random_state = random.Random.setstate
+
+
+class Server:
+    def __init__(self, users_options: dict[str, Any]) -> None:
+        self._users_options = users_options
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        items = Items(session.items)
+        is_exclusive = inheritance.uses_the_outside()
+        channel.send(
+            "collected",
+            {
+                **self._users_options,
+                "tests": items.describe() if os.environ.pop("FLAKELAB_LIST_TESTS", None) else [],
+                "paths": session.config.args,
+                "is_exclusive": is_exclusive,
+                "can_fork": not is_exclusive and not inheritance.has_threads(),
+                "has_preload": preload.IS_LOADED,
+                "draws_at_import": entropy.WhileCollecting.drew,
+                "kilobytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (1024 if sys.platform == "darwin" else 1),
+            },
+        )
+        files = inheritance.open_files()
+        while (request := channel.receive()) is not None:
+            trial = Trial(request)
+            if not request["fork"]:
+                trial.run(session, items, items.find(request["tests"]))
+                channel.send("done", 0)
+                break
+            trial.prepare()
+            channel.send("done", _fork(session, items, trial, files))
+        return True
+
+
+def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inheritance.OpenFile]) -> int:
+    """Runs the trial in a process group of its own, and returns its wait status."""
+    overlap = trial.request["overlap"]
+    lists = [trial.request["tests"], *([[overlap["other"]]] if overlap else [])]
+    # Unless the collector skips the collected suite, every child copies all of its pages.
+    gc.freeze()
+    random_state = random.getstate()
+    children: list[int] = []
+    for tests in lists:
+        with warnings.catch_warnings():
+            # Python warns about the threads of native libraries, which expect a fork.
+            warnings.simplefilter("ignore")
+            child = os.fork()
+        if child == 0:
+            try:
+                os.setpgid(0, children[0] if children else 0)
+                if children:
+                    channel.mute()
+                channel.send("forked", os.getpid())
+                # A fork reseeds `random`, even when the suite had seeded it.
+                _set_random_state(random._inst, random_state)  # type: ignore[attr-defined]
+                inheritance.reopen(files)
+                atexit._clear()
+                if overlap:
+                    _pose_as_worker(session.config, len(children))
+                trial.run(session, items, items.find(tests))
+                atexit._run_exitfuncs()
+                os._exit(0)
+            except BaseException:
+                sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+            finally:
+                os._exit(1)
+        with contextlib.suppress(OSError):
+            os.setpgid(child, children[0] if children else child)
+        children.append(child)
+    statuses = [os.waitpid(child, 0)[1] for child in children]
+    with contextlib.suppress(OSError):
+        os.killpg(children[0], signal.SIGKILL)
+    return statuses[0]
+
+
+def _pose_as_worker(config: Any, number: int) -> None:
+    """Tests that pick a port or a path by their worker's name must do so here too."""
+    os.environ.update(PYTEST_XDIST_WORKER=f"gw{number}", PYTEST_XDIST_WORKER_COUNT="2")
+    config.workerinput = {"workerid": f"gw{number}", "workercount": 2, "testrunuid": "0" * 32}

@@ -1,0 +1,51 @@
+"""What flakelab told this process when it started it."""
+
+from __future__ import annotations
+
+import json
+import os
+import posix
+import time
+from types import SimpleNamespace
+
+_told = json.loads(os.environ["FLAKELAB_SETUP"])
+
+#: "serve" takes requests, "workers" runs one request under pytest-xdist, and "observe" only reports outcomes.
+MODE: str = _told["mode"]
+IMPORT_SEED: int = _told["import_seed"]
+SHOW_SECRETS: bool = _told["show_secrets"]
+#: The project's root, as this trial sees it.
+ROOT = os.environ["FLAKELAB_COPY"]
+#: Where this job and the others keep what is not part of the project.
+SCRATCH = os.environ["FLAKELAB_SCRATCH"]
+JOB = os.path.join(SCRATCH, os.environ["FLAKELAB_JOB"])
+START_DIRECTORY = os.getcwd()
+
+#: freezegun and pyfakefs replace these wherever a module holds them, but not inside an object.
+real = SimpleNamespace(
+    clock=time.perf_counter,
+    sleep=time.sleep,
+    read=posix.read,
+    write=posix.write,
+    open=posix.open,
+    close=posix.close,
+    mkdir=posix.mkdir,
+    access=posix.access,
+    getcwd=posix.getcwd,
+    getpid=posix.getpid,
+    urandom=posix.urandom,
+    environ=os.environ,
+    normpath=os.path.normpath,
+    relpath=os.path.relpath,
+)
+
+
+def is_project_file(path: object) -> bool:
+    return type(path) is str and path.startswith(ROOT + "/") and "/site-packages/" not in path
+
+
+def relative(path: str) -> str:
+    """The path as the user would write it."""
+    if path.startswith(START_DIRECTORY + "/"):
+        return path[len(START_DIRECTORY) + 1 :]
+    return str(real.relpath(path, START_DIRECTORY)) if path.startswith(ROOT + "/") else path

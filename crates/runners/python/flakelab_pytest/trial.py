@@ -1,0 +1,145 @@
+"""Runs one request's tests, with whatever it asks to be provoked or watched."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+from typing import TYPE_CHECKING, Any, ContextManager, Generator, Iterator
+
+import pytest
+
+from . import entropy, preload, setup
+from .items import Items, enforce_order
+
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    class Instrument(Protocol):
+        def around(self, item: pytest.Item) -> ContextManager[None]: ...
+
+
+class Trial:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self.request = request
+        self._seed: int = request["random_seed"]
+        self._names: dict[str, str] = {}
+        self._exclusive = set(request["exclusive"])
+        self._instruments: list[Instrument] = []
+        self._current = ""
+        probe = request["probe"]
+        self._explain = probe["explain"] if isinstance(probe, dict) else None
+        #: The wide fixtures that drew random values. Only the first test to use one sees that.
+        self.drawing_fixtures: set[str] = set()
+
+    def prepare(self) -> None:
+        """Does in the server, once, what would otherwise be done again in every fork."""
+        if self._explain:
+            from .state import explain
+
+            explain.collected_state(self._explain["depth"])
+
+    def run(self, session: pytest.Session, items: Items, tests: list[tuple[str, pytest.Item]]) -> None:
+        relay: Any = session.config.pluginmanager.get_plugin("flakelab-relay")
+        order = enforce_order(session, [item for _, item in tests])
+        self.begin(session, tests, order)
+        relay.aliases = self._names
+        relay.keeps_transcripts = self.request["probe"] == "transcript"
+        session.config.pluginmanager.register(self)
+        session.items = order
+        try:
+            for item, following in zip(order, [*order[1:], None]):
+                # Running an item again needs its function-scoped fixtures torn down first.
+                session.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent if following is item else following)
+                if following is item:
+                    _renew(item)
+                if self.request["probe"] == "reseed":
+                    self._seed += 1
+                    if relay.last_failed:
+                        break
+        finally:
+            # Also after an interrupt, so that fixtures can drop their databases and stop their servers.
+            with contextlib.suppress(BaseException):
+                session._setupstate.teardown_exact(None)
+
+    def begin(self, session: pytest.Session, tests: list[tuple[str, pytest.Item]], order: list[pytest.Item]) -> None:
+        request = self.request
+        self._names = {item.nodeid: name for name, item in tests}
+        entropy.begin_trial(is_watched=request["probe"] == "watch")
+        if request["probe"] == "transcript":
+            session.config.option.tbstyle = "short"
+        if request["probe"] == "watch":
+            from .habits import Habits
+
+            self._add(session, Habits(self.drawing_fixtures))
+        if self._explain and order:
+            from .state.explain import Explain
+
+            self._add(session, Explain(self._explain["depth"], self._explain["restore"], order))
+        if request["delay"]:
+            from .threads import LateThreads
+
+            self._add(session, LateThreads(**request["delay"]))
+        if request["overlap"]:
+            from .overlap import Overlap
+
+            self._add(session, Overlap(request["overlap"], self._names))
+
+    def _add(self, session: pytest.Session, instrument: Instrument) -> None:
+        self._instruments.append(instrument)
+        session.config.pluginmanager.register(instrument)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        self._current = self._names.get(item.nodeid, item.nodeid)
+        with contextlib.ExitStack() as stack:
+            if self._current in self._exclusive:
+                stack.enter_context(_turn_among_trials())
+            for instrument in self._instruments:
+                stack.enter_context(instrument.around(item))
+            preload.stay_near_the_moment()
+            entropy.start(self._seed, self._current)
+            yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        if fixturedef.scope == "function":
+            yield
+            return
+        entropy.start(self._seed, fixturedef.argname)
+        yield
+        if entropy.has_drawn():
+            self.drawing_fixtures.add(fixturedef.argname)
+        entropy.start(self._seed, self._current)
+
+
+class WorkerTrial(Trial):
+    """In a pytest-xdist worker, the controller hands out the tests."""
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None, Any, None]:
+        yield
+        overlap = self.request["overlap"]
+        tests = Items(items).find([*self.request["tests"], *([overlap["other"]] if overlap else [])])
+        items[:] = [item for _, item in tests]
+        self.begin(session, tests, items)
+
+
+@contextlib.contextmanager
+def _turn_among_trials() -> Iterator[None]:
+    """A test that binds a fixed port or writes to a fixed path would clash with itself in another trial."""
+    lock = setup.real.open(f"{setup.SCRATCH}/turns", os.O_RDWR | os.O_CREAT)
+    try:
+        # Unlike flock, this lock is not inherited by a process that the test forks and leaves running.
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        setup.real.close(lock)
+
+
+def _renew(item: pytest.Item) -> None:
+    """Gives a method a new instance, as a second test would get."""
+    if getattr(item, "cls", None) is not None:
+        vars(item).pop("_instance", None)
+        vars(item)["_obj"] = None
+    item._report_sections.clear()

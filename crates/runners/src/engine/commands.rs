@@ -1,0 +1,62 @@
+//! Runs the commands that findings are printed with.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use flakelab_diagnosis::{Claim, FailureKind, Outcome, Patience, Trial};
+
+use super::{Engine, Replay};
+use crate::process::Process;
+use crate::workspace::{Job, SCRATCH_VARIABLE};
+
+impl Engine<'_> {
+    /// The framework's own command if that is enough, and otherwise `flakelab repro`.
+    pub(super) fn prove(&self, job: &mut Job, claim: &Claim) -> Result<Option<String>> {
+        let trial = Trial { patience: Patience::Long, ..claim.trial.clone() };
+        // A plain command would never return from a hang, and would not exit 1 from a crash.
+        let ends_normally =
+            claim.failure.as_ref().is_none_or(|it| matches!(it.kind, FailureKind::Error | FailureKind::Race));
+        if ends_normally
+            && claim.attempts == 1
+            && let Some(command) = self.runner.plain_command(job, &trial)?
+        {
+            let mut recorder = self.recorder(&trial);
+            let status = self.runner.observe(job, &trial, &command, &mut recorder)?;
+            let test = trial.tests[trial.tests.len() - 1];
+            let is_as_claimed = match (recorder.run.result(test).map(|result| &result.outcome), &claim.failure) {
+                (None, _) => None,
+                (Some(Outcome::Failed(seen)), Some(claimed)) => Some(seen.signature == claimed.signature),
+                (Some(outcome), claimed) => Some(outcome.passed() && claimed.is_none()),
+            };
+            match is_as_claimed {
+                Some(false) => return Ok(None),
+                Some(true) if status == Some(claim.failure.is_some().into()) => return Ok(Some(command)),
+                // The test's id changes in every process, or something else decides the exit status.
+                _ => self.prepare(job)?,
+            }
+        }
+        self.replay(job, &trial, claim)
+    }
+
+    fn replay(&self, job: &mut Job, trial: &Trial, claim: &Claim) -> Result<Option<String>> {
+        let limits = trial.involved().map(|&test| self.knowledge.time_limit(test, trial, self.limits.timeout));
+        let longest = limits.max().unwrap_or_default();
+        let hangs = claim.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Hang);
+        let command = (self.replay)(Replay {
+            trial: trial.map(|&test| self.runner.suite().tests[test].selector()),
+            attempts: claim.attempts,
+            timeout: hangs.then(|| Duration::from_secs(longest.as_secs())),
+        });
+        // It makes a private copy of its own, so it starts where the user would start it.
+        let mut shell = job.shell(&command);
+        let directory = self.workspace.project.directory();
+        shell
+            .current_dir(&directory)
+            .env("PWD", directory)
+            .env("TMPDIR", std::env::temp_dir())
+            .env_remove(SCRATCH_VARIABLE);
+        let patience = (self.limits.timeout + longest) * claim.attempts;
+        let (_, status) = Process::capture(shell)?.finish(patience, &self.workspace.halt)?;
+        Ok((status.and_then(|status| status.code()) == Some(claim.failure.is_some().into())).then_some(command))
+    }
+}

@@ -1,0 +1,18 @@
+//! Runs trials. An [`Engine`] gives each trial a private copy of the project, a time-out and a turn, and a
+//! [`Runner`] knows how one test framework runs it.
+
+mod engine;
+mod error;
+mod process;
+pub mod pytest;
+mod runner;
+pub mod shell;
+mod surroundings;
+mod workspace;
+
+pub use engine::{Engine, Limits, Progress, Replay};
+pub use error::UserError;
+pub use process::{Halt, janitor};
+pub use runner::{Runner, Target};
+pub use surroundings::is_zone;
+pub use workspace::Workspace;

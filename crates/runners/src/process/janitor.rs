@@ -1,0 +1,77 @@
+//! A second process that outlives flakelab by a moment, however flakelab ends. It kills what is still running
+//! and removes the private copies.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use crate::workspace::{SCRATCH_VARIABLE, remove};
+
+/// The program calls [`serve`] when this is its first argument.
+pub const ARGUMENT: &str = "--janitor";
+
+static ORDERS: Mutex<Option<ChildStdin>> = Mutex::new(None);
+
+/// Dropping this sets the janitor to work and waits for it.
+pub(crate) struct Janitor(Child);
+
+impl Janitor {
+    pub fn start(scratch: &Path) -> Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg(ARGUMENT).arg(scratch).process_group(0).env_remove(SCRATCH_VARIABLE);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.spawn().context("could not start the process that cleans up")?;
+        *ORDERS.lock().unwrap_or_else(PoisonError::into_inner) = child.stdin.take();
+        Ok(Self(child))
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        ORDERS.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let _ = self.0.wait();
+    }
+}
+
+/// Adds a process group to those that the janitor will kill, or takes it off if the number is negative.
+pub(super) fn track(group: i32) {
+    if let Some(orders) = &mut *ORDERS.lock().unwrap_or_else(PoisonError::into_inner) {
+        let _ = orders.write_all(format!("{group}\n").as_bytes());
+    }
+}
+
+pub fn serve(scratch: &Path) {
+    let mut groups = HashSet::new();
+    for group in std::io::stdin().lines().map_while(|line| line.ok()?.parse::<i32>().ok()) {
+        let _ = if group > 0 { groups.insert(group) } else { groups.remove(&-group) };
+    }
+    for group in groups {
+        let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
+    }
+    kill_daemons(scratch);
+    // A process that was just killed may still create a file.
+    if remove(scratch).is_err() {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        let _ = remove(scratch);
+    }
+}
+
+/// A daemon leaves its process group, but keeps the environment that marks it as ours.
+fn kill_daemons(scratch: &Path) {
+    let marker = [SCRATCH_VARIABLE.as_bytes(), b"=", scratch.as_os_str().as_bytes()].concat();
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
+        if environment.split(|&byte| byte == 0).any(|variable| variable == marker) {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The ways in which pytest is started.
+
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use anyhow::Result;
+use flakelab_diagnosis::Conditions;
+
+use super::conditions;
+use super::interpreter::Interpreter;
+use super::plugin::{Plugin, listed_with};
+use super::server::Key;
+use crate::process::Process;
+use crate::workspace::Job;
+
+pub struct Launcher {
+    pub python: Interpreter,
+    pub plugin: Plugin,
+    /// Like `python -m pytest`, which puts the working directory on `sys.path`.
+    pub as_module: bool,
+    pub paths: Vec<String>,
+    pub arguments: Vec<String>,
+}
+
+impl Launcher {
+    pub fn serve(&self, job: &Job, key: &Key, lists_tests: bool) -> Result<(Process, UnixStream)> {
+        let (mut command, import_seed) = self.command(job, &key.conditions, key.files.as_deref())?;
+        command.envs(lists_tests.then_some(("FLAKELAB_LIST_TESTS", "1")));
+        self.plugin.spawn(job, command, "serve", import_seed)
+    }
+
+    /// A real pytest-xdist run of the request in the job's folder.
+    pub fn distribute(&self, job: &Job, key: &Key, workers: u32, distribution: &str) -> Result<Process> {
+        let (mut command, import_seed) = self.command(job, &key.conditions, key.files.as_deref())?;
+        command.args(["-n", &workers.to_string(), "--dist", distribution, "--max-worker-restart=1000"]);
+        Ok(self.plugin.spawn(job, command, "workers", import_seed)?.0)
+    }
+
+    /// A shell command, with only the part of the plugin that reports outcomes.
+    pub fn observe(&self, job: &Job, script: &str) -> Result<Process> {
+        let mut command = job.shell(script);
+        command.env("PYTEST_PLUGINS", listed_with("PYTEST_PLUGINS", "flakelab_pytest.plugin".into(), ","));
+        Ok(self.plugin.spawn(job, command, "observe", 0)?.0)
+    }
+
+    fn command(&self, job: &Job, conditions: &Conditions, files: Option<&[String]>) -> Result<(Command, u32)> {
+        let applied = conditions::apply(conditions)?;
+        let mut command = job.command(&self.python.path);
+        command.arg(self.plugin.launcher()).args(files.unwrap_or(&self.paths)).args(&self.arguments);
+        command.env("PYTHONHASHSEED", "0").envs(applied.variables);
+        command.envs(self.as_module.then_some(("FLAKELAB_AS_MODULE", "1")));
+        self.plugin.preload(&mut command);
+        Ok((command, applied.import_seed))
+    }
+}

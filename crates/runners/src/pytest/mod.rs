@@ -1,0 +1,260 @@
+//! Runs pytest through a fork server: a process that has collected once, and forks for each trial.
+
+mod conditions;
+mod discover;
+mod events;
+mod interpreter;
+mod launch;
+mod plugin;
+mod protocol;
+mod server;
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use flakelab_diagnosis::{Collect, Parallel, Suite, TestId, Trial, Uncollected};
+
+use self::events::Ending;
+use self::launch::Launcher;
+use self::protocol::{Collected, Overlap, Request};
+use self::server::{Key, Server, Stock};
+use crate::engine::Recorder;
+use crate::workspace::{Job, remove};
+use crate::{Runner, shell};
+
+/// A suite that starts faster than this is collected whole, so that one server does for any of its tests.
+const QUICK_START: Duration = Duration::from_millis(700);
+/// How long a worker may stand still, beyond what the other test needs.
+const STALL: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub python: Option<PathBuf>,
+    pub fork: bool,
+    pub share_services: bool,
+    pub show_secrets: bool,
+}
+
+pub struct Pytest {
+    launcher: Launcher,
+    suite: Suite,
+    ids: HashMap<String, TestId>,
+    /// By test: its place among its function's cases, and its `xdist_group`.
+    cases: Vec<usize>,
+    groups: Vec<Option<String>>,
+    /// Every test file, in the order of the suite.
+    units: Vec<String>,
+    facts: Collected,
+    may_fork: bool,
+    stocks: Vec<Mutex<Stock>>,
+}
+
+impl Pytest {
+    fn new(
+        launcher: Launcher,
+        suite: Suite,
+        groups: Vec<Option<String>>,
+        first: Server,
+        jobs: usize,
+        may_fork: bool,
+    ) -> Self {
+        let ids = suite.ids().map(|id| (suite.tests[id].name.clone(), id)).collect();
+        let mut counts = HashMap::new();
+        let cases = suite
+            .tests
+            .iter()
+            .map(|test| *counts.entry(test.function()).and_modify(|count| *count += 1).or_insert(0))
+            .collect();
+        let (units, facts) = (suite.units(suite.ids()), first.collected.clone());
+        let stocks = (0..jobs).map(|_| Mutex::default()).collect();
+        let pytest = Self { launcher, suite, ids, cases, groups, units, facts, may_fork, stocks };
+        pytest.stock(0).keep(first);
+        pytest
+    }
+
+    fn stock(&self, job: usize) -> MutexGuard<'_, Stock> {
+        self.stocks[job].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The files to collect, in the order in which a plain command imports them.
+    fn files(&self, trial: &Trial) -> Vec<String> {
+        let own = self.suite.units(trial.involved().copied());
+        let Collect::Also(extra) = &trial.collect else { return own };
+        let first_own = self.units.iter().position(|unit| own.contains(unit)).unwrap_or(0);
+        let extra_in = |units: &[String]| {
+            units.iter().filter(|unit| extra.contains(unit) && !own.contains(unit)).cloned().collect::<Vec<_>>()
+        };
+        [extra_in(&self.units[..first_own]), own.clone(), extra_in(&self.units[first_own..])].concat()
+    }
+
+    /// The server to start if none fits.
+    fn key(&self, trial: &Trial) -> Key {
+        let is_whole = match trial.collect {
+            Collect::Suite => true,
+            Collect::Any => self.suite.forks && self.suite.start_up < QUICK_START,
+            Collect::Also(_) => false,
+        };
+        let files = (!is_whole).then(|| self.files(trial)).filter(|files| *files != self.launcher.paths);
+        Key { conditions: trial.conditions.at_start(), files }
+    }
+
+    fn fits<'a>(&'a self, trial: &'a Trial) -> impl Fn(&Server) -> bool + 'a {
+        let key = self.key(trial);
+        move |server| {
+            let has_its_tests =
+                |files: &Vec<String>| trial.involved().all(|&test| files.contains(&self.suite.tests[test].unit));
+            let has_the_files = server.key.files == key.files
+                || trial.collect == Collect::Any && server.key.files.as_ref().is_none_or(has_its_tests);
+            server.key.conditions == key.conditions && has_the_files && !(trial.fresh && server.has_forked)
+        }
+    }
+
+    fn request<'a>(&'a self, job: &Job, trial: &'a Trial, recorder: &Recorder, fork: bool) -> Result<Request<'a>> {
+        let named = |test: TestId| (self.suite.tests[test].name.as_str(), self.cases[test]);
+        let applied = conditions::apply(&trial.conditions)?;
+        let mut request = Request {
+            tests: trial.tests.iter().copied().map(named).collect(),
+            fork,
+            random_seed: applied.random_seed,
+            probe: &trial.probe,
+            exclusive: Vec::new(),
+            delay: applied.delay,
+            overlap: None,
+        };
+        if let Some(Parallel::Beside { other, pause, over }) = &trial.parallel {
+            let longest = trial.involved().map(|&test| recorder.knowledge.duration(test)).max().unwrap_or_default();
+            request.overlap = Some(Overlap {
+                other: named(*other),
+                pause: *pause,
+                over,
+                longest_pause: (STALL + longest).as_secs_f64(),
+            });
+            remove(&job.folder.join("meeting"))?;
+            fs::create_dir(job.folder.join("meeting"))?;
+        } else if trial.parallel.is_none() {
+            let outside = trial.tests.iter().filter(|&&test| recorder.knowledge.reaches_outside(test));
+            request.exclusive = outside.map(|&test| named(test).0).collect();
+        }
+        Ok(request)
+    }
+
+    /// How pytest-xdist hands out tests for this project.
+    fn distribution(&self) -> &str {
+        match self.facts.distribution.as_str() {
+            "no" | "load" if self.groups.iter().any(Option::is_some) => "loadgroup",
+            "no" | "each" => "load",
+            own => own,
+        }
+    }
+
+    fn stay_in_one_worker(&self, one: TestId, other: TestId) -> bool {
+        let tests = &self.suite.tests;
+        match self.distribution() {
+            "loadfile" => tests[one].unit == tests[other].unit,
+            "loadscope" => tests[one].parent() == tests[other].parent(),
+            "loadgroup" => self.groups[one].is_some() && self.groups[one] == self.groups[other],
+            _ => false,
+        }
+    }
+
+    fn run_in_workers(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()> {
+        fs::write(job.folder.join("request.json"), serde_json::to_vec(&self.request(job, trial, recorder, false)?)?)?;
+        let (workers, distribution) = match trial.parallel {
+            Some(Parallel::Workers(workers)) => (workers, self.distribution()),
+            _ => (2, "load"),
+        };
+        let mut process = self.launcher.distribute(job, &self.key(trial), workers, distribution)?;
+        self.follow(&mut process, recorder)?;
+        if recorder.run.results.is_empty() && recorder.run.uncollected.is_empty() {
+            recorder.run.uncollected.push(did_not_load(job));
+        }
+        Ok(())
+    }
+}
+
+impl Runner for Pytest {
+    fn suite(&self) -> &Suite {
+        &self.suite
+    }
+
+    fn run(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()> {
+        // Forks can pose as workers, but only real ones get a database each.
+        let can_pose = self.suite.forks && !trial.fresh && !recorder.knowledge.uses_service(trial);
+        match trial.parallel {
+            Some(Parallel::Beside { other, .. })
+                if trial.tests.iter().any(|&test| self.stay_in_one_worker(test, other)) =>
+            {
+                return self.run(job, &Trial { parallel: None, ..trial.clone() }, recorder);
+            }
+            Some(Parallel::Beside { .. }) if can_pose => {}
+            Some(_) => return self.run_in_workers(job, trial, recorder),
+            None => {}
+        }
+        let prepared = self.stock(job.number).take(self.fits(trial));
+        let mut server = match prepared {
+            Some(server) => job.apply(&server.overlay).map(|()| server)?,
+            None => match Server::start(&self.launcher, job, self.key(trial), false, recorder.halt)? {
+                Some(server) => server,
+                None => return Ok(recorder.run.uncollected.push(did_not_load(job))),
+            },
+        };
+        recorder.run.uncollected.clone_from(&server.uncollected);
+        let fork = self.may_fork && server.collected.can_fork && !trial.fresh;
+        server.send(&self.request(job, trial, recorder, fork)?)?;
+        if matches!(self.follow(&mut server.process, recorder)?, Ending::Ready) && fork {
+            self.stock(job.number).keep(server);
+        }
+        Ok(())
+    }
+
+    fn is_prepared(&self, job: usize, trial: &Trial) -> bool {
+        !matches!(trial.parallel, Some(Parallel::Workers(_))) && self.stock(job).has(self.fits(trial))
+    }
+
+    fn is_exclusive(&self) -> bool {
+        self.facts.is_exclusive
+    }
+
+    fn plain_command(&self, _job: &mut Job, trial: &Trial) -> Result<Option<String>> {
+        let applied = conditions::apply(&trial.conditions)?;
+        let repeats = trial.tests.last().is_some_and(|last| trial.before().contains(last));
+        if applied.needs_flakelab || trial.parallel.is_some() || repeats {
+            return Ok(None);
+        }
+        let command = |tests: &[TestId]| {
+            let own = self.suite.units(tests.iter().copied());
+            let files = self.files(trial);
+            let (before, after) = files.split_at(files.iter().position(|file| own.contains(file)).unwrap_or(0));
+            let imported = || before.iter().chain(after).filter(|file| !own.contains(file));
+            let mut words = self.launcher.python.pytest(self.launcher.as_module);
+            words.extend(self.launcher.arguments.iter().chain(&self.facts.plain_flags).chain(before).cloned());
+            words.extend(tests.iter().map(|&test| self.suite.tests[test].selector()));
+            words.extend(imported().skip(before.len()).cloned());
+            for test in imported().filter_map(|file| self.suite.tests.iter().find(|test| test.unit == *file)) {
+                words.extend(["--deselect", test.name.split("::").next().unwrap_or_default()].map(String::from));
+            }
+            shell::assignments(&applied.variables) + &shell::join(words)
+        };
+        let runs = [&trial.earlier, &trial.tests].into_iter().filter(|tests| !tests.is_empty());
+        Ok(Some(runs.map(|tests| command(tests)).collect::<Vec<_>>().join(" && ")))
+    }
+
+    fn observe(&self, job: &mut Job, _trial: &Trial, command: &str, recorder: &mut Recorder) -> Result<Option<i32>> {
+        Ok(match self.follow(&mut self.launcher.observe(job, command)?, recorder)? {
+            Ending::Exited(status) => status.and_then(|status| status.code()),
+            Ending::Ready => None,
+        })
+    }
+
+    fn release(&self, job: usize) {
+        self.stock(job).clear();
+    }
+}
+
+fn did_not_load(job: &Job) -> Uncollected {
+    Uncollected { unit: "the suite".into(), error: job.last_words(1) }
+}

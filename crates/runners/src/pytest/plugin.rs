@@ -1,0 +1,105 @@
+//! The Python plugin and the preloaded library, which are embedded here and unpacked into the scratch folder.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use command_fds::{CommandFdExt, FdMapping};
+use serde_json::json;
+
+use crate::process::Process;
+use crate::workspace::Job;
+
+macro_rules! embed {
+    ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../python/", $path)))),*] };
+}
+
+const FILES: &[(&str, &str)] = &embed![
+    "sitecustomize.py",
+    "flakelab_pytest/__init__.py",
+    "flakelab_pytest/channel.py",
+    "flakelab_pytest/entropy.py",
+    "flakelab_pytest/habits.py",
+    "flakelab_pytest/imports.py",
+    "flakelab_pytest/inheritance.py",
+    "flakelab_pytest/items.py",
+    "flakelab_pytest/masking.py",
+    "flakelab_pytest/neutralise.py",
+    "flakelab_pytest/overlap.py",
+    "flakelab_pytest/plugin.py",
+    "flakelab_pytest/preload.py",
+    "flakelab_pytest/relay.py",
+    "flakelab_pytest/resources.py",
+    "flakelab_pytest/server.py",
+    "flakelab_pytest/setup.py",
+    "flakelab_pytest/threads.py",
+    "flakelab_pytest/trial.py",
+    "flakelab_pytest/state/__init__.py",
+    "flakelab_pytest/state/change.py",
+    "flakelab_pytest/state/explain.py",
+    "flakelab_pytest/state/holders.py",
+    "flakelab_pytest/state/process.py",
+    "flakelab_pytest/state/snapshot.py",
+];
+const LAUNCHER: &str = include_str!("../../python/launch.py");
+/// Empty on targets that cannot preload it.
+const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+/// As in `channel.py`.
+const DESCRIPTOR: i32 = 213;
+
+pub struct Plugin {
+    folder: PathBuf,
+    show_secrets: bool,
+}
+
+impl Plugin {
+    pub fn unpack(scratch: &Path, show_secrets: bool) -> Result<Self> {
+        let folder = scratch.join("plugin");
+        fs::create_dir_all(folder.join("lib/flakelab_pytest/state"))?;
+        for (path, source) in FILES {
+            fs::write(folder.join("lib").join(path), source)?;
+        }
+        fs::write(folder.join("pytest"), LAUNCHER)?;
+        fs::write(folder.join("preload.so"), PRELOAD)?;
+        Ok(Self { folder, show_secrets })
+    }
+
+    /// A script that starts pytest with the plugin. It is named as pytest's own is, for tests that read `sys.argv`.
+    pub fn launcher(&self) -> PathBuf {
+        self.folder.join("pytest")
+    }
+
+    pub fn preload(&self, command: &mut Command) {
+        if !PRELOAD.is_empty() {
+            command.env("LD_PRELOAD", listed_with("LD_PRELOAD", self.folder.join("preload.so").into(), ":"));
+        }
+    }
+
+    /// Starts a command in which the plugin can load, and returns it with the stream for requests.
+    pub fn spawn(
+        &self,
+        job: &Job,
+        mut command: Command,
+        mode: &str,
+        import_seed: u32,
+    ) -> Result<(Process, UnixStream)> {
+        let setup = json!({ "mode": mode, "import_seed": import_seed, "show_secrets": self.show_secrets });
+        command.env("FLAKELAB_SETUP", setup.to_string());
+        command.env("PYTHONPATH", listed_with("PYTHONPATH", self.folder.join("lib").into(), ":"));
+        let (ours, theirs) = UnixStream::pair()?;
+        command.fd_mappings(vec![FdMapping { parent_fd: theirs.into(), child_fd: DESCRIPTOR }])?;
+        job.log(&mut command)?;
+        Ok((Process::spawn(command, ours.try_clone()?)?, ours))
+    }
+}
+
+/// The list in an environment variable, with `first` at its head.
+pub fn listed_with(variable: &str, mut first: OsString, separator: &str) -> OsString {
+    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
+        first.extend([separator.into(), rest]);
+    }
+    first
+}

@@ -1,0 +1,91 @@
+//! What flakelab and its plugin say to each other.
+
+use anyhow::{Context, Result};
+use flakelab_diagnosis::{Change, Habits, Outcome, Pause, Probe, Test, Uncollected};
+use serde::{Deserialize, Serialize};
+
+/// A test's name, and its place among the cases of its function.
+pub type Named<'a> = (&'a str, usize);
+
+#[derive(Serialize)]
+pub struct Request<'a> {
+    pub tests: Vec<Named<'a>>,
+    pub fork: bool,
+    pub random_seed: u32,
+    pub probe: &'a Probe,
+    /// Tests that take turns with their like in other trials.
+    pub exclusive: Vec<&'a str>,
+    pub delay: Option<Delay>,
+    pub overlap: Option<Overlap<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Delay {
+    pub on_waking: bool,
+    pub milliseconds: u32,
+}
+
+#[derive(Serialize)]
+pub struct Overlap<'a> {
+    pub other: Named<'a>,
+    pub pause: Pause,
+    pub over: &'a [String],
+    pub longest_pause: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Uncollected(Uncollected),
+    Collected(Box<Collected>),
+    /// The process group of the trial.
+    Forked(u32),
+    Started(String),
+    Ended {
+        test: String,
+        outcome: Outcome,
+        worker: u32,
+    },
+    /// Of the test that just ended.
+    Habits(Box<Habits>),
+    /// By the last so many tests.
+    Leaked {
+        names: Vec<String>,
+        tests: usize,
+    },
+    Changes(Vec<Change>),
+    /// The wait status of the trial's process.
+    Done(i32),
+}
+
+impl Event {
+    pub fn parse(line: &str) -> Result<Self> {
+        serde_json::from_str(line).with_context(|| format!("the pytest plugin said something unexpected: {line:.200}"))
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Collected {
+    /// Only when they were asked for.
+    pub tests: Vec<Listed>,
+    /// The positional arguments, as pytest understood them.
+    pub paths: Vec<String>,
+    /// What makes a plain pytest run behave like a trial, given the user's options.
+    pub plain_flags: Vec<String>,
+    pub has_xdist: bool,
+    pub uses_workers: bool,
+    pub distribution: String,
+    pub is_exclusive: bool,
+    pub can_fork: bool,
+    pub has_preload: bool,
+    pub draws_at_import: bool,
+    pub kilobytes: u64,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub test: Test,
+    /// Its `xdist_group`.
+    pub group: Option<String>,
+}

@@ -1,0 +1,45 @@
+use anyhow::Result;
+use flakelab_diagnosis::{Conditions, Suite, Trial};
+
+use crate::engine::Recorder;
+use crate::workspace::Job;
+
+/// One test framework.
+pub trait Runner: Sync {
+    fn suite(&self) -> &Suite;
+
+    /// Runs the trial's `tests` in the job's copy, as it is now, and reports to `recorder` as they go.
+    /// It may stop at a crash or a hang: the engine goes on with the tests that are left.
+    fn run(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()>;
+
+    /// Whether the job could start on the trial at once.
+    fn is_prepared(&self, _job: usize, _trial: &Trial) -> bool {
+        true
+    }
+
+    /// Whether merely starting the runner uses something that two trials cannot share.
+    fn is_exclusive(&self) -> bool {
+        false
+    }
+
+    /// The framework's own command for the trial, if it has one.
+    fn plain_command(&self, job: &mut Job, trial: &Trial) -> Result<Option<String>>;
+
+    /// Runs a plain command, reports the outcomes of its tests, and returns its exit status.
+    fn observe(&self, job: &mut Job, trial: &Trial, command: &str, recorder: &mut Recorder) -> Result<Option<i32>>;
+
+    /// Ends whatever the runner still has running in the job.
+    fn release(&self, _job: usize) {}
+}
+
+/// Which tests the user asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub paths: Vec<String>,
+    /// What came after `--`.
+    pub arguments: Vec<String>,
+    /// The conditions of the first trial, so that the process that lists the tests can run it too.
+    pub conditions: Conditions,
+    /// Whether time zones and locales will be varied. Preparing locales takes a moment.
+    pub varies_environment: bool,
+}
