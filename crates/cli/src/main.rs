@@ -3,6 +3,7 @@
 mod commands;
 mod exit;
 mod output;
+mod reports;
 mod settings;
 mod state;
 

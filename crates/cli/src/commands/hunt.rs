@@ -5,19 +5,20 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use flakelab_diagnosis::hunt::{Options, hunt};
+use flakelab_diagnosis::hunt::{Lead, Options, hunt};
 use flakelab_diagnosis::report::Report;
 use flakelab_diagnosis::{Dimension, Suite, TestId};
-use flakelab_runners::Target;
+use flakelab_runners::{Target, UserError};
 use jiff::ZonedDateTime;
 use strum::VariantArray;
 
 use super::lab::{self, Bench, LabArgs, Plan};
+use super::leads::{self, Elsewhere};
 use crate::exit::Exit;
 use crate::output::progress::Display;
 use crate::output::{self, ci, findings};
-use crate::settings;
 use crate::state::LastHunt;
+use crate::{reports, settings};
 
 #[derive(Args)]
 pub struct Hunt {
@@ -27,6 +28,9 @@ pub struct Hunt {
     /// Diagnose only this test. The others still run, as possible culprits
     #[arg(long, value_name = "TEST")]
     only: Vec<String>,
+    /// Diagnose the tests that failed in this report, starting from the order that they ran in
+    #[arg(long, value_name = "REPORT")]
+    from: Vec<PathBuf>,
     /// Spend a few runs of the suite (the default)
     #[arg(long, overrides_with = "thorough")]
     fast: bool,
@@ -77,6 +81,7 @@ impl Hunt {
         let began = Instant::now();
         // Opened first, so that a bad path does not cost a whole hunt.
         let markdown = self.markdown.as_deref().map(output::open_to_append).transpose()?;
+        let elsewhere = self.failed_runs()?;
         let dimensions =
             if self.dimensions.is_empty() { Dimension::VARIANTS.to_vec() } else { self.dimensions.clone() };
         let plan = Plan {
@@ -90,15 +95,16 @@ impl Hunt {
             max_time: self.max_time,
             max_runs: self.max_runs.map(|runs| runs.get().into()),
         };
-        let display = Display::new("Collecting tests");
+        let display = Display::new("Collecting tests", self.lab.verbose);
         let hunted = self.lab.with_engine(plan, &display, |Bench { engine, suite, jobs }| {
             let now = ZonedDateTime::now();
+            let leads = leads::resolve(suite, &elsewhere)?;
             let options = Options {
                 seed: self.seed.unwrap_or(now.timestamp().as_microsecond().unsigned_abs() % 1_000_000),
                 thorough: self.thorough && !self.fast,
                 dimensions,
-                only: self.only(suite)?,
-                leads: Vec::new(),
+                only: self.only(suite, &leads)?,
+                leads,
                 workers: self.workers,
                 jobs,
                 now,
@@ -124,10 +130,25 @@ impl Hunt {
         Ok(lab::exit(stop, exit(&report)))
     }
 
-    fn only(&self, suite: &Suite) -> Result<Option<Vec<TestId>>> {
+    fn failed_runs(&self) -> Result<Vec<Elsewhere>, UserError> {
+        let read = |path: &PathBuf| Elsewhere::from_report(path, &reports::parse(path, &reports::read(path)?)?);
+        let runs = self.from.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        if !runs.is_empty() && runs.iter().all(|run| run.failures.is_empty()) {
+            return Err(UserError::new(
+                "no test failed in that report",
+                "Give the report of a run that failed, or hunt without --from.",
+            ));
+        }
+        Ok(runs)
+    }
+
+    fn only(&self, suite: &Suite, leads: &[Lead]) -> Result<Option<Vec<TestId>>> {
         let mut tests = Vec::new();
         for query in &self.only {
             tests.extend(lab::find(suite, query)?);
+        }
+        if tests.is_empty() {
+            tests.extend(leads.iter().flat_map(|lead| &lead.failures).map(|(test, _)| test));
         }
         tests.sort_unstable();
         tests.dedup();

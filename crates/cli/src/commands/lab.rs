@@ -38,6 +38,9 @@ pub struct LabArgs {
     /// Show environment values and whatever else looks like a secret
     #[arg(long)]
     pub show_secrets: bool,
+    /// List every trial as it ends
+    #[arg(long, short)]
+    pub verbose: bool,
     /// Arguments for the test runner
     #[arg(last = true, value_name = "RUNNER ARGS")]
     pub arguments: Vec<String>,

@@ -2,6 +2,7 @@
 
 mod hunt;
 mod lab;
+mod leads;
 mod repro;
 mod verify;
 

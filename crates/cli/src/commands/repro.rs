@@ -44,6 +44,9 @@ struct ConditionArgs {
     /// Time the overlap by this resource, such as 'port 8000' or 'file app.lock'
     #[arg(long, value_name = "RESOURCE", requires = "with")]
     over: Vec<String>,
+    /// Which of the two stands still, and at which step: other:1, own:2, neither [default: try each in turn]
+    #[arg(long, value_name = "WHO:STEP", requires = "with")]
+    pause: Option<Pause>,
     /// Collect this test file too, without running it
     #[arg(long, value_name = "FILE")]
     import: Vec<String>,
@@ -140,8 +143,9 @@ pub fn command(Replay { trial, attempts, timeout }: Replay, lab: &LabArgs) -> St
     let mut words = vec![output::program(), "repro".into()];
     words.extend(trial.tests.last().cloned());
     words.extend(each("--after", trial.before()));
-    if let Some(Parallel::Beside { other, over, .. }) = &trial.parallel {
+    if let Some(Parallel::Beside { other, over, pause }) = &trial.parallel {
         words.extend(["--with".into(), other.clone()]);
+        words.extend(["--pause".into(), pause.to_string()]);
         words.extend(each("--over", over));
     }
     if let Collect::Also(files) = &trial.collect {
@@ -158,22 +162,26 @@ impl Repro {
     pub fn run(self) -> Result<Exit> {
         let target = Target { paths: self.files(), conditions: self.conditions.settings(), ..Target::default() };
         let plan = Plan { target, jobs: 1.try_into().ok(), timeout: self.conditions.timeout, ..Plan::default() };
-        let ran = self.lab.with_engine(plan, &Display::new("Running"), |Bench { engine, suite, .. }| {
-            let trials = self.trials(suite)?;
-            let test = lab::find_one(suite, &self.test)?;
-            let (mut last, mut runs) = (Run::default(), 0);
-            for trial in trials.iter().cycle().take(trials.len() * self.conditions.attempts as usize) {
-                last = engine.run(std::slice::from_ref(trial)).remove(0);
-                runs += 1;
-                if !last.outcome(test).passed() {
-                    break;
+        let ran = self.lab.with_engine(
+            plan,
+            &Display::new("Running", self.lab.verbose),
+            |Bench { engine, suite, .. }| {
+                let trials = self.trials(suite)?;
+                let test = lab::find_one(suite, &self.test)?;
+                let (mut last, mut runs) = (Run::default(), 0);
+                for trial in trials.iter().cycle().take(trials.len() * self.conditions.attempts as usize) {
+                    last = engine.run(std::slice::from_ref(trial)).remove(0);
+                    runs += 1;
+                    if !last.outcome(test).passed() {
+                        break;
+                    }
                 }
-            }
-            match engine.stopped() {
-                Some(_) => Ok(Exit::Interrupted),
-                None => self.show(suite, &trials[0], test, &last, runs),
-            }
-        })?;
+                match engine.stopped() {
+                    Some(_) => Ok(Exit::Interrupted),
+                    None => self.show(suite, &trials[0], test, &last, runs),
+                }
+            },
+        )?;
         Ok(ran.map_or(Exit::Interrupted, |(exit, _)| exit))
     }
 
@@ -231,7 +239,8 @@ impl Repro {
             return Err(UserError::new("a test cannot run beside itself", "Give --with another test.").into());
         }
         let scheduled = |pause| Some(Parallel::Beside { other, pause, over: args.over.clone() });
-        Ok(Pause::SCHEDULES.map(|pause| Trial { parallel: scheduled(pause), ..trial.clone() }).into())
+        let pauses = args.pause.map_or(Pause::SCHEDULES.to_vec(), |pause| vec![pause]);
+        Ok(pauses.into_iter().map(|pause| Trial { parallel: scheduled(pause), ..trial.clone() }).collect())
     }
 
     fn show(&self, suite: &Suite, trial: &Trial, test: TestId, run: &Run, runs: u32) -> Result<Exit> {

@@ -45,12 +45,16 @@ impl Verify {
         if !tests.is_empty() {
             let plan =
                 Plan { target: Target { paths, ..Target::default() }, jobs: 1.try_into().ok(), ..Plan::default() };
-            let ran = self.lab.with_engine(plan, &Display::new("Replaying"), |Bench { engine, suite, .. }| {
-                Ok(tests
-                    .iter()
-                    .map_while(|stored| verify(engine, suite, &stored.test, &stored.triggers).ok())
-                    .collect())
-            })?;
+            let ran = self.lab.with_engine(
+                plan,
+                &Display::new("Replaying", self.lab.verbose),
+                |Bench { engine, suite, .. }| {
+                    Ok(tests
+                        .iter()
+                        .map_while(|stored| verify(engine, suite, &stored.test, &stored.triggers).ok())
+                        .collect())
+                },
+            )?;
             let Some(ran) = ran else { return Ok(Exit::Interrupted) };
             (verified, stop) = ran;
         }

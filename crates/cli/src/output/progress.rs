@@ -15,6 +15,8 @@ const QUIET: Duration = Duration::from_secs(15);
 pub struct Display {
     bar: ProgressBar,
     state: Arc<Mutex<State>>,
+    /// When it was made, if every trial is to be listed.
+    verbose_since: Option<Instant>,
 }
 
 struct State {
@@ -50,7 +52,7 @@ impl State {
 }
 
 impl Display {
-    pub fn new(message: &'static str) -> Self {
+    pub fn new(message: &'static str, is_verbose: bool) -> Self {
         let now = Instant::now();
         let state = Arc::new(Mutex::new(State { measure: Measure::Nothing, since: now, last_line: now }));
         let shared = Arc::clone(&state);
@@ -70,7 +72,7 @@ impl Display {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { bar, state }
+        Self { bar, state, verbose_since: is_verbose.then_some(now) }
     }
 
     pub fn say(&self, line: String) {
@@ -135,6 +137,13 @@ impl Progress for Display {
                 self.bar.set_message(format!("Isolating {} of {total}: {}", done + 1, text::line(&test)));
             }
             Stage::Prove { commands } => self.bar.set_message(format!("Checking {commands} commands")),
+        }
+    }
+
+    fn finished(&self, job: usize, took: Duration, describe: &dyn Fn() -> String) {
+        if let Some(since) = self.verbose_since {
+            let (at, took) = (since.elapsed().as_secs_f64(), took.as_millis());
+            self.say(format!("{at:7.2} s  job {job} {took:6} ms  {}", text::line(&describe())));
         }
     }
 

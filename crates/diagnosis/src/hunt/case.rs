@@ -32,6 +32,7 @@ pub enum Conclusion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
     DidNotRepeat,
+    OnlyElsewhere,
     /// It passed in a scan, and now fails under the same conditions.
     StoppedPassing,
     /// It fails once the suite is collected, but no file that holds tests does that.
@@ -57,6 +58,7 @@ pub struct Case {
     pub trigger: Arm,
     pub control: Arm,
     pub leaked_state: Vec<Change>,
+    pub leaves_files: bool,
     pub waits_at: Option<String>,
     pub resources: Vec<String>,
 }

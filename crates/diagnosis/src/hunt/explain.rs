@@ -22,8 +22,8 @@ pub fn leaked_state(prober: &mut Prober, case: &Case) -> Result<Vec<Change>, Sto
     // A pass proves nothing if the test passes now and then anyway.
     let tries = case.trigger.tally.attempts_to_fail().min(8);
     let first = if trial.earlier.is_empty() { trial.before() } else { &trial.earlier };
-    let files =
-        prober.run(&[Trial { tests: first.to_vec(), earlier: Vec::new(), ..trial.clone() }])?.remove(0).files_left;
+    let culprits = Trial { tests: first.to_vec(), earlier: Vec::new(), ..trial.clone() };
+    let files = if case.leaves_files { prober.run(&[culprits])?.remove(0).files_left } else { Vec::new() };
     let across_processes = Trial { tests: vec![prober.test], earlier: first.to_vec(), ..trial.clone() };
     if !files.is_empty() && (case.factor == Factor::SecondRun || prober.shows(&across_processes, &kept, tries)?) {
         let mut proof = Proof { prober, trial: across_processes, depth: Depth::Project, undone, tries };

@@ -11,12 +11,13 @@ mod wording;
 
 use std::collections::BTreeMap;
 
-use jiff::ZonedDateTime;
+use jiff::{Timestamp, ZonedDateTime};
 
-use self::case::Conclusion;
+use self::case::{Conclusion, Doubt};
 use self::session::Session;
 use crate::report::{Report, SCHEMA, Verdict, Verdicts};
-use crate::{Dimension, Lab, Stage, Stop, Suite, TestId, Trial};
+use crate::stats::Tally;
+use crate::{Dimension, Failure, Lab, Stage, Stop, Suite, TestId, Trial};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -25,12 +26,20 @@ pub struct Options {
     pub dimensions: Vec<Dimension>,
     /// Diagnose only these tests. The others still run, as possible culprits.
     pub only: Option<Vec<TestId>>,
-    /// Orders in which tests are known to have failed, to be tried first.
-    pub leads: Vec<Vec<TestId>>,
+    pub leads: Vec<Lead>,
     pub workers: u32,
     /// How many trials the lab runs at once.
     pub jobs: usize,
     pub now: ZonedDateTime,
+}
+
+/// A run that failed elsewhere. It is replayed before anything else is tried.
+#[derive(Clone, Debug, Default)]
+pub struct Lead {
+    pub order: Vec<TestId>,
+    /// Each with the first line of its failure.
+    pub failures: Vec<(TestId, String)>,
+    pub at: Option<Timestamp>,
 }
 
 pub fn hunt(lab: &mut dyn Lab, suite: &Suite, options: &Options) -> Report {
@@ -105,6 +114,17 @@ impl Hunt<'_> {
         for test in session.candidates() {
             self.conclusions.entry(test).or_insert(Conclusion::Unfinished);
         }
+        // A test that failed elsewhere has not been shown to be steady just because it passes here.
+        let wanted = session.wanted();
+        for (test, message) in session.options.leads.iter().flat_map(|lead| &lead.failures) {
+            let is_open =
+                matches!(self.conclusions.get(test), None | Some(Conclusion::Cleared | Conclusion::Unrepeated));
+            if is_open && wanted.contains(test) && session.sightings.has_run(*test) {
+                let failure = Failure { message: message.clone(), ..Failure::default() };
+                self.conclusions
+                    .insert(*test, Conclusion::Unclear { failure, alone: Tally::default(), why: Doubt::OnlyElsewhere });
+            }
+        }
         let mut findings: Vec<_> =
             self.conclusions.iter().filter_map(|(&test, found)| wording::finding(session, test, found)).collect();
         let mut victims = BTreeMap::new();
@@ -118,7 +138,6 @@ impl Hunt<'_> {
         });
 
         let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
-        let wanted = session.wanted();
         let scanned = wanted.iter().filter(|&&test| session.sightings.has_run(test)).count();
         let unrepeated = self.conclusions.iter().filter(|(_, found)| matches!(found, Conclusion::Unrepeated));
         Report {

@@ -62,6 +62,10 @@ fn doubt(session: &Session, test: TestId, why: Doubt) -> (String, String) {
             "failed, but no one variable makes it fail again".into(),
             "Try --thorough with --only and this test, or measure it with flakelab stress.".into(),
         ),
+        Doubt::OnlyElsewhere => (
+            "failed in the reported run, but under nothing that was tried here".into(),
+            "Compare that machine's versions, variables and services with this one's, or run this hunt there.".into(),
+        ),
         Doubt::StoppedPassing => (
             "passed earlier, and now fails under the same conditions".into(),
             format!(

@@ -126,6 +126,8 @@ pub struct Habits {
     pub reads: Vec<String>,
     /// The names of the state that it left changed.
     pub leaks: Vec<String>,
+    /// The names of the state that it put back as it was at the start.
+    pub cleans: Vec<String>,
     /// State was checked once for this test and the one before it, so either may be the leaker.
     pub leaks_with_previous: bool,
     /// The line at which it waited for a thread that was held back.

@@ -1,3 +1,5 @@
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -69,9 +71,34 @@ pub enum Pause {
 }
 
 impl Pause {
-    /// The interleavings worth trying, the likeliest to clash first.
-    pub const SCHEDULES: [Self; 7] =
-        [Self::Other(1), Self::Own(1), Self::Neither, Self::Other(2), Self::Own(2), Self::Other(3), Self::Own(3)];
+    /// The interleavings worth trying, the likeliest to clash first. The last leaves it to chance.
+    pub const SCHEDULES: [Self; 11] = {
+        use Pause::{Neither, Other, Own};
+        [Other(1), Own(1), Own(2), Other(3), Own(3), Other(2), Own(4), Other(5), Own(5), Own(7), Neither]
+    };
+}
+
+impl fmt::Display for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Neither => write!(f, "neither"),
+            Self::Other(step) => write!(f, "other:{step}"),
+            Self::Own(step) => write!(f, "own:{step}"),
+        }
+    }
+}
+
+impl FromStr for Pause {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once(':').map(|(who, step)| (who, step.parse())) {
+            Some(("other", Ok(step @ 1..))) => Ok(Self::Other(step)),
+            Some(("own", Ok(step @ 1..))) => Ok(Self::Own(step)),
+            None if text == "neither" => Ok(Self::Neither),
+            _ => Err("expected other:STEP, own:STEP or neither"),
+        }
+    }
 }
 
 /// What to do beyond running the tests.

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import threading
 import weakref
-from typing import Any, Generator, Iterator
+from typing import Any, Generator, Iterator, Sequence
 
 import pytest
 
 from . import channel, entropy, preload, resources
 from .setup import real
+from .state.change import is_alike
 from .state.snapshot import Snapshot
 
 #: Of the ports and paths that one test uses.
@@ -33,14 +35,13 @@ class Habits:
         self._uses_service = False
         self._state = Snapshot("project")
         self._state.follow_imports()
+        self._originals: dict[str, object] = {}
         self._unchecked_tests = 0
         self._began = real.clock()
         self._time_checking = 0.0
         flags = {
             "os.listdir": "lists_directories",
             "os.scandir": "lists_directories",
-            "_thread.start_new_thread": "uses_threads",
-            "_thread.start_joinable_thread": "uses_threads",
             "os.system": "writes_files",
             "os.fork": "writes_files",
         }
@@ -49,6 +50,11 @@ class Habits:
         events["socket.connect"] = self._connect
         events["subprocess.Popen"] = self._start_program
         resources.listen(self._use, events)
+        threading.setprofile(self._in_new_thread)
+
+    def _in_new_thread(self, *_: object) -> None:
+        sys.setprofile(None)
+        self._seen["uses_threads"] = True
 
     def _flagging(self, habit: str) -> Any:
         return lambda *_: self._seen.__setitem__(habit, True)
@@ -78,8 +84,7 @@ class Habits:
         else:
             self._uses_service |= self._connections["other"] > 0 or any(name in sys.modules for name in DRIVERS)
         holds = [resource for resource, existed in used.items() if existed is not None]
-        files = [resource for resource in holds if _exists(resource) != used[resource]]
-        checked, leaks = self._leaks(is_last=item is item.session.items[-1])
+        files = [(name, used[name], not used[name]) for name in holds if _exists(name) != used[name]]
         seen.update(
             draws=entropy.has_drawn() or not self._drawing_fixtures.isdisjoint(getattr(item, "fixturenames", ())),
             # Later tests may use a connection, or data, that this one set up, and would set it up when alone.
@@ -88,23 +93,29 @@ class Habits:
             reaches_outside=any(resource.startswith(("port ", "file /")) for resource in holds),
             holds=holds,
             reads=[resource for resource, existed in used.items() if existed is None],
-            leaks=files,
         )
         if any(seen.values()):
             channel.send("habits", {habit: value for habit, value in seen.items() if value})
-        if leaks:
-            channel.send("leaked", {"names": leaks[:MOST_RESOURCES], "tests": checked})
+        self._report(1, files)
+        self._check_state(is_last=item is item.session.items[-1])
 
-    def _leaks(self, is_last: bool) -> tuple[int, list[str]]:
+    def _report(self, tests: int, changes: Sequence[tuple[str, object, object]]) -> None:
+        leaks: list[str] = []
+        cleans: list[str] = []
+        for name, before, after in changes[:MOST_RESOURCES]:
+            (cleans if is_alike(self._originals.setdefault(name, before), after) else leaks).append(name)
+        if changes:
+            channel.send("changed", {"tests": tests, "leaks": leaks, "cleans": cleans})
+
+    def _check_state(self, is_last: bool) -> None:
         """Checks the state after every test, or after every few if that would slow the run by more than a fifth."""
         self._unchecked_tests += 1
         start = real.clock()
         if self._time_checking > 0.1 + (start - self._began) / 5 and not is_last:
-            return 0, []
+            return
         checked, self._unchecked_tests = self._unchecked_tests, 0
-        names = [change.name for change in self._state.advance()]
+        self._report(checked, [(change.name, change.before, change.after) for change in self._state.advance()])
         self._time_checking += real.clock() - start
-        return checked, names
 
     @contextlib.contextmanager
     def _counting_clock_reads(self) -> Iterator[None]:

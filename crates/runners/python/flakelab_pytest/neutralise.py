@@ -59,7 +59,8 @@ def options(config: pytest.Config, keep_workers: bool) -> dict[str, Any]:
     given.update((name, value) for name, value in OVERRIDES.items() if name in given)
     # A seed that the user fixed is the suite's own. Any other would be a hidden variable.
     if given.get("randomly_seed") == "default":
-        given.update(randomly_seed=0, randomly_reset_seed=False)
+        given["randomly_seed"] = 0
+        config.pluginmanager.set_blocked("randomly")
     if "numprocesses" in given and not keep_workers:
         given.update(numprocesses=0, dist="no", tx=[], distload=False)
     if given.get("basetemp") and not hasattr(config, "workerinput"):

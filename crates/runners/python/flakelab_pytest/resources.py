@@ -44,7 +44,9 @@ def listen(on_use: Callable[[str, bool], None], others: dict[str, Callable[..., 
             return
         try:
             if event == "open":
-                use_path(args[0], bool(args[2] & _WRITING))
+                # shutil walks a tree with os.open, by names that are relative to a descriptor.
+                if args[1] is not None or args[2] & _WRITING:
+                    use_path(args[0], bool(args[2] & _WRITING))
             elif event == "socket.bind":
                 bind(*args)
             # A path that is relative to a directory descriptor cannot be placed.

@@ -44,15 +44,25 @@ class Server:
             },
         )
         files = inheritance.open_files()
+        trial = Trial()
+        session.config.pluginmanager.register(trial)
+        _silence_progress(session.config)
         while (request := channel.receive()) is not None:
-            trial = Trial(request)
+            trial.accept(request)
             if not request["fork"]:
                 trial.run(session, items, items.find(request["tests"]))
                 channel.send("done", 0)
                 break
-            trial.prepare()
             channel.send("done", _fork(session, items, trial, files))
         return True
+
+
+def _silence_progress(config: pytest.Config) -> None:
+    """Nobody reads it, and it is a tenth of the cost of a quick test. Other plugins still need the reporter."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    for hook in (config.hook.pytest_runtest_logstart, config.hook.pytest_runtest_logreport, config.hook.pytest_runtest_logfinish):
+        with contextlib.suppress(ValueError, AttributeError):
+            hook._remove_plugin(reporter)
 
 
 def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inheritance.OpenFile]) -> int:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 
 class Trial:
-    def __init__(self, request: dict[str, Any]) -> None:
+    def accept(self, request: dict[str, Any]) -> None:
+        """Does in the server, once, what would otherwise be done again in every fork."""
         self.request = request
         self._seed: int = request["random_seed"]
         self._names: dict[str, str] = {}
@@ -31,9 +32,6 @@ class Trial:
         self._explain = probe["explain"] if isinstance(probe, dict) else None
         #: The wide fixtures that drew random values. Only the first test to use one sees that.
         self.drawing_fixtures: set[str] = set()
-
-    def prepare(self) -> None:
-        """Does in the server, once, what would otherwise be done again in every fork."""
         if self._explain:
             from .state import explain
 
@@ -45,7 +43,6 @@ class Trial:
         self.begin(session, tests, order)
         relay.aliases = self._names
         relay.keeps_transcripts = self.request["probe"] == "transcript"
-        session.config.pluginmanager.register(self)
         session.items = order
         try:
             for item, following in zip(order, [*order[1:], None]):
@@ -115,6 +112,9 @@ class Trial:
 
 class WorkerTrial(Trial):
     """In a pytest-xdist worker, the controller hands out the tests."""
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self.accept(request)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None, Any, None]:

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Collect, Lab, Probe, Run, Stage, Stop, TestId, Trial};
+use flakelab_diagnosis::{Claim, Collect, Lab, Probe, Run, Stage, Stop, Suite, TestId, Trial};
 
 use self::knowledge::Knowledge;
 pub use self::recorder::Recorder;
@@ -35,6 +35,8 @@ pub struct Limits {
 pub trait Progress: Sync {
     fn stage(&self, _stage: Stage) {}
     fn test_ended(&self) {}
+    /// Called for every trial and command, with a function that describes it.
+    fn finished(&self, _job: usize, _took: Duration, _describe: &dyn Fn() -> String) {}
 }
 
 /// What a `flakelab repro` command has to do.
@@ -200,14 +202,25 @@ impl<'a> Engine<'a> {
 
 impl Lab for Engine<'_> {
     fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
-        let runs = self.share(&trials.iter().collect::<Vec<_>>(), false, |job, task| self.perform(job, &trials[task]));
+        let runs = self.share(&trials.iter().collect::<Vec<_>>(), false, |job, task| {
+            let began = Instant::now();
+            let run = self.perform(job, &trials[task])?;
+            self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), &trials[task], &run));
+            Ok(run)
+        });
         trials.iter().zip(&runs).for_each(|(trial, run)| self.knowledge.learn(trial, run));
         runs
     }
 
     fn commands(&mut self, claims: &[Claim]) -> Vec<Option<String>> {
         let trials: Vec<_> = claims.iter().map(|claim| &claim.trial).collect();
-        self.share(&trials, true, |job, task| self.prove(job, &claims[task]))
+        self.share(&trials, true, |job, task| {
+            let began = Instant::now();
+            let command = self.prove(job, &claims[task])?;
+            self.progress
+                .finished(job.number, began.elapsed(), &|| command.clone().unwrap_or("a command did not hold".into()));
+            Ok(command)
+        })
     }
 
     fn stopped(&self) -> Option<Stop> {
@@ -223,6 +236,17 @@ impl Lab for Engine<'_> {
     fn announce(&mut self, stage: Stage) {
         self.progress.stage(stage);
     }
+}
+
+fn describe(suite: &Suite, trial: &Trial, run: &Run) -> String {
+    let mut parts = vec![match &trial.tests[..] {
+        few if few.len() <= 3 => few.iter().map(|&test| suite.tests[test].short_name()).collect::<Vec<_>>().join(", "),
+        many => format!("{} tests", many.len()),
+    }];
+    parts.extend((!trial.conditions.is_empty()).then(|| format!("with {}", trial.conditions)));
+    parts.extend(trial.parallel.as_ref().map(|parallel| format!("{parallel:?}")));
+    parts.extend((trial.probe != Probe::None).then(|| format!("{:.100}", format!("{:?}", trial.probe))));
+    format!("{}: {} failed", parts.join(" "), run.results.iter().filter(|result| result.outcome.failed()).count())
 }
 
 impl Drop for Engine<'_> {

@@ -60,11 +60,12 @@ impl Pytest {
                 }
             }
             Event::Habits(habits) => results.last_mut().into_iter().for_each(|last| last.habits = Some(habits.clone())),
-            Event::Leaked { names, tests } => {
+            Event::Changed { tests, leaks, cleans } => {
                 let first = results.len().saturating_sub(tests);
                 for (nth, result) in results[first..].iter_mut().enumerate() {
                     let habits = result.habits.get_or_insert_default();
-                    habits.leaks.extend(names.iter().cloned());
+                    habits.leaks.extend(leaks.iter().cloned());
+                    habits.cleans.extend(cleans.iter().cloned());
                     habits.leaks_with_previous = nth > 0;
                 }
             }

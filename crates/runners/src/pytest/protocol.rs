@@ -49,9 +49,10 @@ pub enum Event {
     /// Of the test that just ended.
     Habits(Box<Habits>),
     /// By the last so many tests.
-    Leaked {
-        names: Vec<String>,
+    Changed {
         tests: usize,
+        leaks: Vec<String>,
+        cleans: Vec<String>,
     },
     Changes(Vec<Change>),
     /// The wait status of the trial's process.

@@ -27,7 +27,11 @@ pub fn add(prober: &mut Prober, case: &mut Case) -> Result<(), Stop> {
 /// A pinned value may be just the one that the failure needs, and a plain run would not have it.
 fn among_pinned(prober: &mut Prober, case: &mut Case) -> Result<(), Stop> {
     let trigger = case.trigger.trial.clone();
-    let Some(passing) = prober.first_showing(&elsewhere(prober, case), &Want::Pass)? else { return Ok(()) };
+    let trials = elsewhere(prober, case);
+    let Some(passing) = prober.judge(&trials, &Want::Pass)?.iter().position(|&passed| passed).map(|nth| &trials[nth])
+    else {
+        return Ok(());
+    };
     let passing = fewest_settings(prober, &trigger, &passing.conditions, &Want::Pass, 1)?;
     let [setting] = &passing.conditions[..] else { return Ok(()) };
     if let Some(pinned) = setting.pinned() {

@@ -5,7 +5,7 @@ use super::{companions, search};
 use crate::hunt::case::{Arm, Case, Factor};
 use crate::hunt::scan::moments;
 use crate::stats::{Tally, chance_of_coincidence};
-use crate::{Failure, Listing, Outcome, Run, Setting, Stop, Trial};
+use crate::{Failure, Listing, Outcome, Setting, Stop, Trial};
 
 /// Five failures against five passes is one chance in 252.
 const CLEAN_RUNS: u32 = 5;
@@ -18,6 +18,7 @@ pub struct Confirmed {
     pub trigger: Arm,
     pub control: Arm,
     waits_at: Option<String>,
+    leaves_files: bool,
 }
 
 /// Turns a variation that gives what is wanted into a confirmed case, if it holds up.
@@ -66,7 +67,8 @@ pub fn case(prober: &mut Prober, with: Trial, want: &Want) -> Result<Option<Case
 pub fn pair(prober: &mut Prober, factor: Factor, trigger: Trial, control: Trial) -> Result<Option<Case>, Stop> {
     let confirmed = confirm(prober, trigger, control)?;
     let habits = &prober.session.habits;
-    Ok(confirmed.map(|Confirmed { failure, trigger, control, waits_at }| Case {
+    Ok(confirmed.map(|Confirmed { failure, trigger, control, waits_at, leaves_files }| Case {
+        leaves_files,
         resources: trigger
             .trial
             .other()
@@ -108,21 +110,18 @@ pub fn neutralised(prober: &mut Prober, trial: &Trial, setting: &Setting, want: 
 /// Runs both trials until it is clear that the trigger fails more, with one and the same failure, or that it does not.
 pub fn confirm(prober: &mut Prober, trigger: Trial, control: Trial) -> Result<Option<Confirmed>, Stop> {
     let mut arms = Arms::default();
-    arms.record(prober, true, &trigger, 1)?;
+    arms.record(prober, [(&trigger, 1), (&control, 0)])?;
     if arms.trigger.failures == 1 {
         // The failure has now been seen with no other trial running, so the rest may run side by side.
-        arms.record(prober, false, &control, CLEAN_RUNS)?;
-        if arms.control.failures == 0 {
-            arms.record(prober, true, &trigger, CLEAN_RUNS - 1)?;
-        }
+        arms.record(prober, [(&trigger, CLEAN_RUNS - 1), (&control, CLEAN_RUNS)])?;
     }
     let mut holds = arms.trigger.failures == CLEAN_RUNS && arms.control.passes() == CLEAN_RUNS;
     if !holds {
         arms = Arms::default();
         for runs in [3, CLEAN_RUNS].into_iter().chain(NOISY_RUNS) {
             for _ in arms.rounds..runs {
-                arms.record(prober, true, &trigger, 1)?;
-                arms.record(prober, false, &control, 1)?;
+                arms.record(prober, [(&trigger, 1), (&control, 0)])?;
+                arms.record(prober, [(&trigger, 0), (&control, 1)])?;
                 arms.rounds += 1;
             }
             holds = chance_of_coincidence(arms.trigger, arms.control) <= NOISY_BAR;
@@ -132,12 +131,13 @@ pub fn confirm(prober: &mut Prober, trigger: Trial, control: Trial) -> Result<Op
             }
         }
     }
-    let Arms { trigger: failing, control: passing, failure, waits_at, .. } = arms;
+    let Arms { trigger: failing, control: passing, failure, waits_at, leaves_files, .. } = arms;
     Ok(failure.filter(|_| holds).map(|failure| Confirmed {
         failure,
         trigger: Arm { trial: trigger, tally: failing, command: None },
         control: Arm { trial: control, tally: passing, command: None },
         waits_at,
+        leaves_files,
     }))
 }
 
@@ -146,14 +146,19 @@ struct Arms {
     trigger: Tally,
     control: Tally,
     rounds: u32,
+    leaves_files: bool,
     failure: Option<Failure>,
     waits_at: Option<String>,
 }
 
 impl Arms {
-    fn record(&mut self, prober: &mut Prober, is_trigger: bool, trial: &Trial, runs: u32) -> Result<(), Stop> {
-        let runs: Vec<Run> = prober.run(&vec![trial.clone(); runs as usize])?;
-        for result in runs.iter().filter_map(|run| run.result(prober.test)) {
+    /// Runs the trigger and the control so many times each, in one batch.
+    fn record(&mut self, prober: &mut Prober, counts: [(&Trial, u32); 2]) -> Result<(), Stop> {
+        let trials = counts.map(|(trial, runs)| vec![trial.clone(); runs as usize]).concat();
+        for (nth, run) in prober.run(&trials)?.iter().enumerate() {
+            let is_trigger = nth < counts[0].1 as usize;
+            let Some(result) = run.result(prober.test) else { continue };
+            self.leaves_files |= !run.files_left.is_empty();
             match &result.outcome {
                 Outcome::Skipped => {}
                 outcome if !is_trigger => self.control.record(outcome.failed()),

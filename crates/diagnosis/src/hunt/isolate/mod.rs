@@ -7,7 +7,7 @@ mod search;
 
 use std::time::Duration;
 
-use super::case::{Case, Conclusion, Doubt, is_provoked};
+use super::case::{Case, Conclusion, Doubt};
 use super::session::Session;
 use super::sightings::Sighting;
 use crate::stats::Tally;
@@ -16,7 +16,7 @@ use crate::{Cause, Dimension, Failure, FailureKind, Outcome, Patience, Probe, Se
 pub use self::probing::{Prober, Want};
 
 /// Control runs before anything is changed, so that noise is not blamed on a variable.
-const CONTROL_RUNS: u32 = 3;
+const CONTROL_RUNS: u32 = 2;
 /// How many sightings of one test are looked into.
 const LEADS: usize = 8;
 
@@ -65,7 +65,7 @@ fn passes_alone(prober: &mut Prober, failures: &[Sighting]) -> Result<Conclusion
             cases.sort_by_key(Case::causes);
             return Ok(Conclusion::Explained(cases));
         }
-        if let Some(noisy) = noise(prober, failures.iter().any(|sighting| !is_provoked(sighting.trial())))? {
+        if let Some(noisy) = noise(prober, true)? {
             return Ok(noisy);
         }
     }

@@ -24,6 +24,12 @@ pub fn variation(
     let knows = |cause: Cause| known.iter().any(|case| case.causes().contains(&cause));
     let is_known_failure = known.iter().any(|case| *want == Want::Failure(case.failure.signature.clone()));
 
+    let follows = |culprit: &TestId| sighting.predecessors().any(|ran| ran.test == *culprit);
+    if is_known_failure
+        && known.iter().any(|case| matches!(&case.factor, Factor::After(culprits) if culprits.iter().all(follows)))
+    {
+        return Ok(None);
+    }
     if !scan.conditions.is_empty() && prober.shows(&base.under(&scan.conditions), want, tries)? {
         let is_explained = is_known_failure
             && known.iter().any(|case| matches!(&case.factor, Factor::Setting(cause) if scan.conditions.moves(cause)));
@@ -43,7 +49,7 @@ pub fn variation(
         return Ok(None);
     }
     // Workers change the order too, so order has to be ruled out before they are blamed.
-    match by_order(prober, sighting, want, tries)? {
+    match by_order(prober, sighting, want, if scan.parallel.is_some() { 1 } else { tries })? {
         None if *want != Want::Pass => by_overlap(prober, sighting, want),
         found => Ok(found),
     }
@@ -175,23 +181,16 @@ fn by_overlap(prober: &mut Prober, sighting: &Sighting, want: &Want) -> Result<O
             let habits = &prober.session.habits;
             let shares = |other: TestId| !habits[prober.test].shared_with(&habits[other]).is_empty();
             let mut others = sighting.overlapping();
-            others.sort_by_key(|&other| (!shares(other), habits[other].holds.is_empty()));
-            others.truncate(12);
-            let schedules =
-                |&other: &TestId| Pause::SCHEDULES.map(|pause| prober.session.overlap(prober.test, other, pause));
-            others
-                .iter()
-                .flat_map(|other| schedules(other).into_iter().take(if shares(*other) { 7 } else { 3 }))
-                .collect()
+            let is_known = |other: TestId| prober.session.known_culprits.iter().any(|culprits| *culprits == [other]);
+            others.sort_by_key(|&other| (!shares(other), !is_known(other), habits[other].holds.is_empty()));
+            others.truncate(6);
+            let blind = [Pause::Other(1), Pause::Own(1), Pause::Neither];
+            let schedules = |other| if shares(other) { &Pause::SCHEDULES[..] } else { &blind[..] };
+            let pairs = others.iter().flat_map(|&other| schedules(other).iter().map(move |&pause| (other, pause)));
+            pairs.map(|(other, pause)| prober.session.overlap(prober.test, other, pause)).collect()
         }
     };
-    // One at a time: two trials that each force a clash on one port would clash with each other.
-    for trial in trials {
-        if prober.shows(&trial, want, 1)? {
-            return Ok(Some(trial));
-        }
-    }
-    Ok(None)
+    prober.first_showing(&trials, want)
 }
 
 /// `context` under as few of `settings` as give what is wanted. All of them together are known to.

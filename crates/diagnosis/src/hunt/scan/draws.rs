@@ -1,5 +1,7 @@
 //! Many seeds for the tests that draw random values.
 
+use std::time::Duration;
+
 use rand::RngExt;
 
 use super::{Scan, orders};
@@ -9,6 +11,7 @@ use crate::{Cause, Dimension, Probe, Setting, Stop, TestId, Trial};
 /// Misses a draw of 1 in 25 about three times in 10,000, and one of 1 in 100 about one time in seven.
 const SEEDS: u32 = 200;
 const THOROUGH_SEEDS: u32 = 2_000;
+const STRETCH: Duration = Duration::from_millis(500);
 /// A test that got fewer is reported as untried.
 const ENOUGH: u32 = 100;
 
@@ -29,14 +32,23 @@ fn search(session: &mut Session) -> Result<Scan, Stop> {
     }
     let first = session.rng(Purpose::Draws).random_range(10_000..90_000);
     let shares = share_out(session);
-    let repeated = |&(test, seeds): &(TestId, u32)| {
+    let mut stretches = Vec::new();
+    for (test, seeds) in shares {
+        // Short stretches spread a slow test's seeds over the jobs.
+        let step = (STRETCH.div_duration_f64(session.durations[test]) as u32).clamp(10, THOROUGH_SEEDS);
+        stretches.extend((0..seeds).step_by(step as usize).map(|done| (test, first + done, step.min(seeds - done))));
+    }
+    let repeated = |&(test, first, seeds): &(TestId, u32, u32)| {
         Trial::of(vec![test; seeds as usize]).under(&[Setting::RandomSeed(first)]).probing(Probe::Reseed)
     };
-    let runs = session.run(&shares.iter().map(repeated).collect::<Vec<_>>())?;
+    let runs = session.run(&stretches.iter().map(repeated).collect::<Vec<_>>())?;
 
     let mut trials = Vec::new();
     let mut unrepeatable = Vec::new();
-    for ((test, seeds), run) in shares.into_iter().zip(runs) {
+    for ((test, first, seeds), run) in stretches.into_iter().zip(runs) {
+        if session.sightings.of(test).any(|seen| seen.outcome().failed() && seen.trial().tests == [test]) {
+            continue;
+        }
         let Some(nth) = run.results.iter().position(|result| result.outcome.failed()) else { continue };
         let with_seed = move |nth: u32| Trial::of([test]).under(&[Setting::RandomSeed(first + nth)]);
         let trial = with_seed(nth as u32);

@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use super::{Scan, orders};
 use crate::hunt::session::{Purpose, Session};
-use crate::{Cause, Conditions, Dimension, Probe, Stop, TestId, Trial};
+use crate::{Cause, Conditions, Dimension, Habits, Probe, Stop, TestId, Trial};
 
 /// Watches this run too: a cleaner shows itself only when there is something to clean.
 pub fn after_leakers(session: &mut Session) -> Result<Scan, Stop> {
     let first = batches(session).into_iter().next();
-    let tests = followers(session, 1.0);
+    let tests = followers(session, 0.5);
     Ok(Scan::of(first.map(|batch| trial(session, &batch, tests).probing(Probe::Watch))))
 }
 
 pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
     let batches = batches(session);
     let mut rng = session.rng(Purpose::Leaks);
-    let tests = followers(session, 0.4);
+    let tests = followers(session, 0.2);
     // Sweeps left their processes prepared, so other hash seeds come free for a failure that needs one as well.
     let backgrounds = session.backgrounds.iter().map(|conditions| conditions.filter(|it| it.is_read_at_start()));
     let backgrounds: Vec<_> = std::iter::once(Conditions::default()).chain(backgrounds).collect();
@@ -46,6 +46,35 @@ pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
     let untried = batches.iter().skip(chosen.len().max(1)).map(Vec::len).sum();
     session.leave_untried(Dimension::Order, "running the suite after them, though they leave state changed", untried);
     Ok(Scan::of(chosen))
+}
+
+/// Where one test cleans up, its neighbours often do too, as through a shared helper. Only the first of them to
+/// follow the leaker is exposed, so each gets a trial in which it is the first.
+pub fn straight_after(session: &mut Session) -> Result<Scan, Stop> {
+    let (mut leakers, mut units) = (Vec::new(), HashSet::new());
+    for (cleaner, habits) in all_habits(session).filter(|_| session.tries(Dimension::Order, Cause::Polluted)) {
+        let first_leaker = |name| session.suite.ids().find(|&test| session.habits[test].leaks.contains(name));
+        for leaker in habits.cleans.iter().filter_map(first_leaker) {
+            units.insert(&session.suite.tests[cleaner].unit);
+            leakers.extend((!leakers.contains(&leaker)).then_some(leaker));
+        }
+    }
+    let mut tests = orders::sampled(session, session.wanted());
+    tests
+        .retain(|&test| units.contains(&session.suite.tests[test].unit) && session.sightings.tally(test).failures == 0);
+    let pairs = leakers.iter().flat_map(|&leaker| tests.iter().map(move |&test| [leaker, test]));
+    let trials: Vec<_> = pairs.filter(|[leaker, test]| leaker != test).take(20_000).map(Trial::of).collect();
+    Ok(Scan::of(trials).rationed(
+        session.allowance(1.0) + Duration::from_secs(2),
+        Dimension::Order,
+        "running straight after each leaker",
+    ))
+}
+
+fn all_habits<'s>(session: &'s Session) -> impl Iterator<Item = (TestId, &'s Habits)> {
+    let later = session.sightings.runs().flat_map(|run| &run.results);
+    let later = later.filter_map(|result| Some((result.test, result.habits.as_deref()?)));
+    session.habits.iter().enumerate().chain(later)
 }
 
 /// Groups the leakers so that none in a group overwrites what another leaked.
@@ -77,8 +106,8 @@ fn batches(session: &Session) -> Vec<Vec<TestId>> {
 }
 
 fn followers(session: &Session, share: f64) -> Vec<TestId> {
-    let tests = orders::by_worth(session, session.wanted());
-    let mut tests = orders::affordable(session, tests, Duration::ZERO, session.allowance(share / 2.0));
+    let tests = orders::sampled(session, session.wanted());
+    let mut tests = orders::affordable(session, tests, Duration::ZERO, session.allowance(share));
     tests.sort_unstable();
     tests
 }
@@ -86,10 +115,8 @@ fn followers(session: &Session, share: f64) -> Vec<TestId> {
 /// The leakers, then the other tests, with those that were seen to change the same state at the end.
 fn trial(session: &Session, leakers: &[TestId], mut others: Vec<TestId>) -> Trial {
     let leaked: HashSet<_> = leakers.iter().flat_map(|&test| &session.habits[test].leaks).collect();
-    let seen_later = session.sightings.runs().flat_map(|run| &run.results);
-    let seen_later = seen_later.filter_map(|result| Some((result.test, result.habits.as_deref()?)));
-    let cleaners: HashSet<TestId> = (session.habits.iter().enumerate().chain(seen_later))
-        .filter(|(_, habits)| habits.leaks.iter().any(|name| leaked.contains(name)))
+    let cleaners: HashSet<TestId> = all_habits(session)
+        .filter(|(_, habits)| habits.leaks.iter().chain(&habits.cleans).any(|name| leaked.contains(name)))
         .map(|(test, _)| test)
         .collect();
     let leakers_set: HashSet<_> = leakers.iter().collect();

@@ -19,12 +19,13 @@ pub use self::baseline::baseline;
 pub use self::sweeps::seeds;
 
 /// Each step plans with what the steps before it saw.
-pub const STEPS: [fn(&mut Session) -> Result<Scan, Stop>; 10] = [
+pub const STEPS: [fn(&mut Session) -> Result<Scan, Stop>; 11] = [
     sweeps::known_orders,
     draws::for_named_tests,
     sweeps::whole_suite,
     leaks::after_leakers,
     leaks::without_cleaners,
+    leaks::straight_after,
     draws::for_the_suite,
     aimed::second_runs,
     aimed::late_threads,

@@ -43,6 +43,17 @@ pub fn by_worth(session: &Session, mut tests: Vec<TestId>) -> Vec<TestId> {
     tests
 }
 
+/// Like [`by_worth`], but a fast hunt takes only a few cases of each function.
+pub fn sampled(session: &Session, tests: Vec<TestId>) -> Vec<TestId> {
+    let most = if session.options.thorough || session.wants_few() { usize::MAX } else { 4 };
+    let mut cases = HashMap::new();
+    let mut tests = by_worth(session, tests);
+    tests.retain(|&test| {
+        *cases.entry(session.suite.tests[test].function()).and_modify(|count| *count += 1).or_insert(1) <= most
+    });
+    tests
+}
+
 /// As many of `tests` as fit in `allowance`, taken from the front, when each costs `extra` on top of its duration.
 pub fn affordable(session: &Session, tests: Vec<TestId>, extra: Duration, mut allowance: Duration) -> Vec<TestId> {
     let fits = |&test: &TestId| {

@@ -26,7 +26,7 @@ pub fn forced(session: &mut Session) -> Result<Scan, Stop> {
     // A test that fails after the other, in one process, is a matter of order and will be found as that.
     pairs.retain(|&(_, test, _)| session.sightings.tally(test).failures == 0);
     pairs.retain(|&(_, test, other)| session.may_overlap(test) && session.may_overlap(other));
-    let schedules = &Pause::SCHEDULES[..if session.options.thorough { Pause::SCHEDULES.len() } else { 5 }];
+    let schedules = &Pause::SCHEDULES[..if session.options.thorough { Pause::SCHEDULES.len() } else { 4 }];
     let (session, pairs) = (&*session, &pairs);
     let trials = schedules
         .iter()

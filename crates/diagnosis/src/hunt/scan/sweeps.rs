@@ -14,7 +14,17 @@ const SWEEPS: usize = 8;
 const THOROUGH_SWEEPS: usize = 16;
 
 pub fn known_orders(session: &mut Session) -> Result<Scan, Stop> {
-    Ok(Scan::of(session.options.leads.iter().cloned().map(Trial::of)))
+    let mut trials = Vec::new();
+    for lead in &session.options.leads {
+        let has_failed = |test: &TestId| lead.failures.iter().any(|(failed, _)| failed == test);
+        let up_to_the_last = lead.order.iter().rposition(has_failed).map_or(lead.order.len(), |last| last + 1);
+        trials.push(Trial::of(lead.order[..up_to_the_last].iter().copied()));
+        if let Some(moment) = lead.at.filter(|_| session.tries(Dimension::Clock, Cause::Clock)) {
+            trials.push(Trial::of(lead.order.iter().copied().filter(has_failed)).under(&[Setting::Clock(moment)]));
+        }
+    }
+    trials.dedup();
+    Ok(Scan::of(trials))
 }
 
 pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
@@ -84,7 +94,7 @@ pub fn plan(session: &Session) -> Vec<Trial> {
     }
     trials.extend(singly.into_iter().map(|setting| wanted.under(&[setting])));
     if session.suite.watchable && session.tries(Dimension::Parallel, Cause::Parallel) {
-        let tests = session.suite.ids().filter(|&test| session.may_overlap(test));
+        let tests = spread(session);
         let spread = Trial { parallel: Some(Parallel::Workers(session.options.workers)), ..Trial::of(tests) };
         trials.extend(vec![spread; if session.options.thorough { 3 } else { 1 }]);
     }
@@ -127,10 +137,30 @@ fn concurrency(session: &Session) -> Vec<Setting> {
     settings.filter(|setting| !session.suite.watchable && session.tries(Dimension::Parallel, setting.cause())).collect()
 }
 
+fn is_quick(session: &Session) -> bool {
+    session.durations.iter().sum::<Duration>() < Duration::from_secs(1)
+}
+
+/// The tests for a run in workers. Cases that were seen to use nothing outside their process are only sampled.
+fn spread(session: &Session) -> Vec<TestId> {
+    let keeps_to_itself = |&test: &TestId| {
+        let habits = &session.habits[test];
+        !(habits.writes_files || habits.uses_service) && habits.holds.is_empty() && habits.reads.is_empty()
+    };
+    let (quiet, mut tests): (Vec<_>, Vec<_>) =
+        session.suite.ids().filter(|&test| session.may_overlap(test)).partition(keeps_to_itself);
+    tests.extend(if is_quick(session) { quiet } else { orders::sampled(session, quiet) });
+    tests.sort_unstable();
+    tests
+}
+
 /// The tests for the later sweeps: those that have failed, those that read the clock, and then the quickest.
 fn sample(session: &Session) -> Vec<TestId> {
-    let mut tests = orders::by_worth(session, session.wanted());
-    tests.sort_by_key(|&test| !session.habits[test].reads_clock);
+    if is_quick(session) {
+        return session.wanted();
+    }
+    let mut tests = orders::by_worth(session, session.wanted_with(|habits| habits.reads_clock));
+    tests.extend(orders::sampled(session, session.wanted_with(|habits| !habits.reads_clock)));
     let mut sample =
         orders::affordable(session, tests, Duration::ZERO, session.allowance(0.15) + Duration::from_millis(600));
     sample.extend(session.candidates());

@@ -41,6 +41,12 @@ def is_same(one: object, other: object) -> bool:
     return one is other or (type(one) is type(other) and type(one) in (str, bytes, Text, *_SCALARS) and one == other)
 
 
+def is_alike(one: Any, other: Any) -> bool:
+    """The same, or lists of the same things."""
+    are_lists = type(one) is list and type(other) is list
+    return len(one) == len(other) and all(map(is_same, one, other)) if are_lists else is_same(one, other)
+
+
 def type_name(kind: type) -> str:
     return str(type.__dict__["__name__"].__get__(kind))
 

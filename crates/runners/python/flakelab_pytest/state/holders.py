@@ -10,7 +10,7 @@ import gc
 import types
 from typing import Any, Collection, Iterable, Iterator
 
-from .change import UNSET, Change, Text, is_same, show, type_module
+from .change import UNSET, Change, Text, is_alike, is_same, show, type_module
 
 #: Bookkeeping by Python and pytest, which no test relies on.
 _NOISE = {"__builtins__", "__warningregistry__", "__annotations__", "__slotnames__", "__spec__", "__loader__"}
@@ -133,7 +133,7 @@ class Items(Holder):
 
     def changes(self) -> Iterator[Change]:
         now = self.read()
-        if len(now) != len(self.held) or not all(map(is_same, now, self.held)):
+        if not is_alike(now, self.held):
             yield Change(self.name, self.held, now, functools.partial(self._refill, self.held))
 
     def _refill(self, items: list[Any]) -> None:
@@ -158,7 +158,7 @@ class Cache(Holder):
 
     def changes(self) -> Iterator[Change]:
         now = self.read()
-        if len(now) != len(self.held) or not all(map(is_same, now, self.held)):
+        if not is_alike(now, self.held):
             before, after = (Text(f"holds {show(results)}" if results else "empty") for results in (self.held, now))
             yield Change(f"{self.name} (cache)", before, after, self.owner.cache_clear)
 

@@ -1,0 +1,81 @@
+//! Starting a hunt from runs that failed elsewhere.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use flakelab_diagnosis::hunt::Lead;
+use flakelab_diagnosis::{Suite, TestId};
+use flakelab_reports::identity::{Checkout, Origin, key};
+use flakelab_reports::{Report, Status};
+use flakelab_runners::UserError;
+use jiff::Timestamp;
+
+use crate::output::{note, text};
+
+/// A run in which tests failed, with its tests as the report or the history names them.
+pub struct Elsewhere {
+    pub order: Vec<String>,
+    /// Each with the first line of its failure.
+    pub failures: Vec<(String, String)>,
+    pub at: Option<Timestamp>,
+}
+
+impl Elsewhere {
+    pub fn from_report(path: &Path, report: &Report) -> Result<Self, UserError> {
+        let order = Checkout::default().identify(&report.cases, Origin::default()).unwrap_or_default();
+        let failure = |(id, case): (&String, &flakelab_reports::Case)| {
+            let failed = case.attempts.iter().find(|attempt| attempt.status == Status::Fail)?;
+            Some((id.clone(), failed.message.lines().next().unwrap_or_default().into()))
+        };
+        let failures: Vec<_> = order.iter().zip(&report.cases).filter_map(failure).collect();
+        if let (Some(error), true) = (report.errors.first(), failures.is_empty()) {
+            return Err(UserError::new(
+                format!("no test failed in {}; the error was outside them: {error}", path.display()),
+                "Fix that error.",
+            ));
+        }
+        Ok(Self { order, failures, at: report.started })
+    }
+}
+
+pub fn resolve(suite: &Suite, runs: &[Elsewhere]) -> Result<Vec<Lead>, UserError> {
+    let by_key: HashMap<_, _> = suite.ids().map(|id| (key(&suite.tests[id].name), id)).collect();
+    let id = |name: &str| -> Option<TestId> {
+        // A Go subtest is run through its parent.
+        let parent =
+            name.split_once("::").and_then(|(package, test)| Some(format!("{package}::{}", test.split_once('/')?.0)));
+        let keys = [Some(key(name)), parent.as_deref().map(key)];
+        // The run may have started from a folder further up.
+        let shorter = |key: &String| {
+            std::iter::once(0)
+                .chain(key.match_indices('.').map(|(dot, _)| dot + 1))
+                .find_map(|start| by_key.get(&key[start..]))
+        };
+        keys.iter().flatten().find_map(shorter).copied()
+    };
+    let mut leads = Vec::new();
+    let mut unknown = Vec::new();
+    for run in runs {
+        let mut seen = std::collections::HashSet::new();
+        let order = run.order.iter().filter_map(|name| id(name)).filter(|&test| seen.insert(test)).collect();
+        unknown.extend(run.failures.iter().map(|(name, _)| name).filter(|name| id(name).is_none()));
+        let failures: Vec<_> =
+            run.failures.iter().filter_map(|(name, message)| Some((id(name)?, message.clone()))).collect();
+        leads.extend((!failures.is_empty()).then_some(Lead { order, failures, at: run.at }));
+    }
+    match unknown.first() {
+        Some(name) if leads.is_empty() => {
+            return Err(UserError::new(
+                format!("{name} is not among the tests collected here"),
+                "Check out the commit that failed, and run flakelab from the folder that CI ran the tests in.",
+            ));
+        }
+        Some(name) => note(format!(
+            "Leaving out {} not collected here, such as {}.",
+            text::count(unknown.len(), "failed test"),
+            text::line(name)
+        )),
+        None => {}
+    }
+    Ok(leads)
+}

@@ -1,0 +1,152 @@
+//! One identity for a test, whichever report names it and wherever it ran: its file from the root of the
+//! repository, or its class or package, then `::` and its name.
+
+use std::collections::HashMap;
+
+use crate::{Case, Place};
+
+/// Where tests are usually kept. An absolute path from another machine is cut at the first of these.
+const USUAL_FOLDERS: [&str; 9] = ["packages", "apps", "src", "lib", "test", "tests", "__tests__", "spec", "e2e"];
+
+/// What two ids of one test have in common. pytest's JUnit form cannot tell a folder from a class.
+pub fn key(id: &str) -> String {
+    let Some((place, name)) = id.split_once("::") else { return id.into() };
+    let (function, parameters) = name.split_at(name.find('[').unwrap_or(name.len()));
+    format!(
+        "{}.{}{parameters}",
+        place.strip_suffix(".py").unwrap_or(place).replace('/', "."),
+        function.replace("::", ".")
+    )
+}
+
+/// The files of a checkout, for telling which of them a report means.
+#[derive(Default)]
+pub struct Checkout {
+    root: String,
+    by_name: HashMap<String, Vec<String>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{given} could be {} or {}", candidates[0], candidates[1])]
+pub struct Ambiguous {
+    pub given: String,
+    pub candidates: [String; 2],
+}
+
+/// Where a report came from, as paths from the root.
+#[derive(Clone, Copy, Default)]
+pub struct Origin<'a> {
+    /// The folder that the user says its paths start from.
+    pub package: Option<&'a str>,
+    /// The report's own path, and the working directory. They settle a tie between packages.
+    pub near: &'a [String],
+}
+
+impl Checkout {
+    pub fn new(root: &str, files: impl IntoIterator<Item = String>) -> Self {
+        let mut by_name: HashMap<String, Vec<String>> = HashMap::new();
+        for file in files {
+            by_name.entry(file_name(&file).into()).or_default().push(file);
+        }
+        Self { root: format!("{}/", root.trim_end_matches('/')), by_name }
+    }
+
+    /// Each case's id.
+    pub fn identify(&self, cases: &[Case], origin: Origin) -> Result<Vec<String>, Ambiguous> {
+        let mut prefixes = HashMap::new();
+        let mut ids = Vec::with_capacity(cases.len());
+        for case in cases {
+            if !prefixes.contains_key(&case.place) {
+                prefixes.insert(&case.place, self.place(&case.place, origin)?);
+            }
+            let prefix = &prefixes[&case.place];
+            ids.push(if prefix.is_empty() { case.name.clone() } else { format!("{prefix}::{}", case.name) });
+        }
+        Ok(ids)
+    }
+
+    fn place(&self, place: &Place, origin: Origin) -> Result<String, Ambiguous> {
+        let in_package = |path: &str| match origin.package.map(|package| package.trim_matches('/')) {
+            Some(package) if !matches!(package, "" | ".") && !path.starts_with(&format!("{package}/")) => {
+                format!("{package}/{path}")
+            }
+            _ => path.into(),
+        };
+        match place {
+            Place::Named(name) => Ok(in_package(name)),
+            Place::File(path) => {
+                let path = path.replace('\\', "/");
+                let path = path.trim_start_matches("./");
+                if let Some(inside) = path.strip_prefix(&self.root).filter(|_| self.root.len() > 1) {
+                    return Ok(inside.into());
+                }
+                Ok(self.find(path, origin)?.unwrap_or_else(|| in_package(without_machine(path))))
+            }
+            Place::Dotted(dotted) => {
+                let parts: Vec<_> = dotted.split('.').collect();
+                let file = |count: usize| parts[..count].join("/") + ".py";
+                let with_classes = |file: String, count: usize| [&[file.as_str()], &parts[count..]].concat().join("::");
+                for count in (1..=parts.len()).rev() {
+                    if let Some(found) = self.find(&file(count), origin)? {
+                        return Ok(with_classes(found, count));
+                    }
+                }
+                let count =
+                    parts.iter().rposition(|part| !part.starts_with(char::is_uppercase)).map_or(1, |last| last + 1);
+                Ok(with_classes(in_package(&file(count)), count))
+            }
+        }
+    }
+
+    fn find(&self, path: &str, origin: Origin) -> Result<Option<String>, Ambiguous> {
+        let ends_with = |long: &str, short: &str| {
+            long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+        };
+        let is_in_package = |file: &&String| {
+            origin.package.is_none_or(|package| package == "." || file.starts_with(package.trim_matches('/')))
+        };
+        let namesakes = self.by_name.get(file_name(path)).into_iter().flatten().filter(is_in_package);
+        if is_absolute(path) {
+            return Ok(namesakes.filter(|file| ends_with(path, file)).max_by_key(|file| file.len()).cloned());
+        }
+        let closeness = |file: &str| {
+            let package: Vec<_> = file[..file.len() - path.len()].split('/').filter(|part| !part.is_empty()).collect();
+            let holds = |near: &String| near.split('/').zip(&package).take_while(|(one, other)| one == *other).count();
+            let named = package.iter().filter(|part| {
+                origin.near.iter().any(|near| near.split(['/', '-', '_', '.']).any(|word| word == **part))
+            });
+            // The folder that holds the report, else the one that its path names, else the root.
+            (origin.near.iter().map(holds).max(), named.count(), package.is_empty())
+        };
+        let mut found: Vec<_> = namesakes.filter(|file| ends_with(file, path)).collect();
+        found.sort_by_cached_key(|file| std::cmp::Reverse(closeness(file)));
+        match found[..] {
+            [first, second, ..] if closeness(first) == closeness(second) => {
+                Err(Ambiguous { given: path.into(), candidates: [first.clone(), second.clone()] })
+            }
+            _ => Ok(found.first().copied().cloned()),
+        }
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') || path.get(1..3) == Some(":/")
+}
+
+/// For a file that is not in the checkout.
+fn without_machine(path: &str) -> &str {
+    if !is_absolute(path) {
+        return path;
+    }
+    // /usr/src/app and /var/lib/jenkins are the machine's, so the search starts below the second folder.
+    let skipped = if ["/usr/", "/var/"].iter().any(|system| path.starts_with(system)) { 2 } else { 1 };
+    let starts = || path.match_indices('/').map(|(slash, _)| &path[slash + 1..]);
+    let usual = starts()
+        .skip(skipped)
+        .find(|rest| rest.split_once('/').is_some_and(|(folder, _)| USUAL_FOLDERS.contains(&folder)));
+    usual.unwrap_or_else(|| file_name(path))
+}

@@ -1,0 +1,130 @@
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Of a failure message.
+const LONGEST_MESSAGE: usize = 4000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub format: Format,
+    /// In the order that they ran, as far as the format shows it.
+    pub cases: Vec<Case>,
+    /// What went wrong outside any test, such as a file that did not load.
+    pub errors: Vec<String>,
+    pub started: Option<Timestamp>,
+    /// Results that were replayed from Go's cache. They are no new evidence, and are not among `cases`.
+    pub cached: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    #[default]
+    Junit,
+    PytestJunit,
+    VitestJunit,
+    JestJunit,
+    PlaywrightJunit,
+    Pytest,
+    Vitest,
+    Jest,
+    Playwright,
+    Go,
+}
+
+impl Format {
+    /// If a test that passed on a retry can look like a plain pass in this format: what shows it.
+    pub fn how_to_see_retries(self) -> Option<&'static str> {
+        match self {
+            Self::PytestJunit => Some("`flakelab run -- pytest` records them with any version of pytest-rerunfailures"),
+            Self::VitestJunit => Some("Vitest's JSON reporter (--reporter=json) shows them"),
+            Self::JestJunit => Some("Jest's JSON output (--json) shows them"),
+            Self::PlaywrightJunit => Some("Playwright's JSON reporter (--reporter=json) shows them"),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Case {
+    pub place: Place,
+    pub name: String,
+    /// A Playwright project.
+    pub environment: Option<String>,
+    pub attempts: Vec<Attempt>,
+    /// The attempts may be repeats, or separate tests, so a later pass does not make up for a failure.
+    pub every_attempt_counts: bool,
+    /// A Go test that failed only because a subtest did.
+    pub failed_through_subtests: bool,
+}
+
+/// Where a report says that a test is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    /// A file: absolute on the machine that ran it, or relative to some folder of the project.
+    File(String),
+    /// pytest's JUnit form of a file and its classes, joined with dots.
+    Dotted(String),
+    /// A class or a package, which is the same everywhere.
+    Named(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub status: Status,
+    pub millis: u32,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Skip,
+    Pass,
+    Fail,
+}
+
+impl Attempt {
+    pub fn new(status: Status, millis: f64, message: &str) -> Self {
+        let message = if status == Status::Fail { message.trim().replace("\r\n", "\n") } else { String::new() };
+        Self {
+            status,
+            millis: millis.round() as u32,
+            message: message[..message.floor_char_boundary(LONGEST_MESSAGE)].into(),
+        }
+    }
+}
+
+impl Case {
+    pub fn new(place: Place, name: String, attempts: Vec<Attempt>) -> Self {
+        Self { place, name, environment: None, attempts, every_attempt_counts: false, failed_through_subtests: false }
+    }
+
+    pub fn ever_failed(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.status == Status::Fail)
+    }
+
+    /// Whether it stands as a failure once its retries are counted.
+    pub fn is_failing(&self) -> bool {
+        let passed_at_last = self.attempts.last().is_some_and(|last| last.status == Status::Pass);
+        self.ever_failed() && (self.every_attempt_counts || !passed_at_last)
+    }
+}
+
+impl Report {
+    /// Two tests with one name stay two tests: the second becomes `name#2`.
+    pub(crate) fn number_namesakes(&mut self) {
+        let mut seen = HashMap::new();
+        let count = |case: &'_ Case| (case.place.clone(), case.name.clone(), case.environment.clone());
+        for case in &mut self.cases {
+            let nth = seen.entry(count(case)).and_modify(|nth| *nth += 1).or_insert(1);
+            if *nth > 1 {
+                case.name = format!("{}#{nth}", case.name);
+            }
+        }
+    }
+}
