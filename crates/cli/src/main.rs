@@ -24,13 +24,14 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let arguments: Vec<_> = std::env::args_os().collect();
+    let mut arguments: Vec<_> = std::env::args_os().collect();
     if let [_, first, scratch] = &arguments[..]
         && first == janitor::ARGUMENT
     {
         janitor::serve(scratch.as_ref());
         return ExitCode::SUCCESS;
     }
+    commands::with_two_dashes(&mut arguments);
     let result =
         settings::parse(Cli::command(), arguments).and_then(|matches| Cli::from_arg_matches(&matches)?.command.run());
     result.unwrap_or_else(|error| Exit::report(&error)).into()

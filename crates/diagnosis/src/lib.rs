@@ -9,7 +9,10 @@ mod model;
 pub mod report;
 mod shrink;
 pub mod stats;
+pub mod stress;
+mod timing;
 pub mod verify;
 
 pub use lab::{Claim, Lab, Stage, Stop};
 pub use model::*;
+pub use timing::first_run;

@@ -3,6 +3,7 @@
 
 mod engine;
 mod error;
+pub mod go;
 mod process;
 pub mod pytest;
 mod runner;
@@ -12,7 +13,7 @@ mod workspace;
 
 pub use engine::{Engine, Limits, Progress, Replay};
 pub use error::UserError;
-pub use process::{Halt, janitor};
+pub use process::{Halt, janitor, listed_with};
 pub use runner::{Runner, Target};
 pub use surroundings::is_zone;
 pub use workspace::Workspace;

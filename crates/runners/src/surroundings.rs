@@ -35,7 +35,15 @@ fn variable(name: &str) -> Option<String> {
 
 /// Without a zone database, the C library still takes the rules themselves.
 pub fn zones() -> Vec<String> {
-    let mut zones: Vec<String> = ZONES.map(|(name, rules)| if has_zone(name) { name } else { rules }.into()).into();
+    with_utc(ZONES.map(|(name, rules)| if has_zone(name) { name } else { rules }.into()).into())
+}
+
+pub fn zone_names() -> Vec<String> {
+    with_utc(ZONES.map(|(name, _)| name.into()).into())
+}
+
+/// CI runs in UTC, even if this machine does not.
+fn with_utc(mut zones: Vec<String>) -> Vec<String> {
     if !ambient().contains(&Setting::Timezone("UTC".into())) {
         zones.insert(2, "UTC".into());
     }
@@ -47,7 +55,7 @@ pub fn is_zone(name: &str) -> bool {
     name == "UTC" || has_zone(name) || TimeZone::posix(name).is_ok()
 }
 
-pub fn has_zone(name: &str) -> bool {
+fn has_zone(name: &str) -> bool {
     Path::new(&variable("TZDIR").unwrap_or("/usr/share/zoneinfo".into())).join(name).is_file()
 }
 

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -7,7 +8,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use flakelab_diagnosis::hunt::{Lead, Options, hunt};
 use flakelab_diagnosis::report::Report;
-use flakelab_diagnosis::{Dimension, Suite, TestId};
+use flakelab_diagnosis::{Dimension, TestId};
 use flakelab_runners::{Target, UserError};
 use jiff::ZonedDateTime;
 use strum::VariantArray;
@@ -55,7 +56,7 @@ pub struct Hunt {
     /// Stop after this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = settings::duration)]
     max_time: Option<Duration>,
-    /// The longest that one test may take. Later runs get a limit derived from the baseline [default: 2m]
+    /// The longest that one test may take. Later runs get a limit derived from the baseline [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = settings::duration)]
     timeout: Option<Duration>,
     /// Print one JSON document; `flakelab schema` describes it
@@ -90,6 +91,8 @@ impl Hunt {
                 varies_environment: dimensions.contains(&Dimension::Environment),
                 ..Target::default()
             },
+            race: dimensions.contains(&Dimension::Parallel),
+            reorders: true,
             jobs: self.jobs,
             timeout: self.timeout,
             max_time: self.max_time,
@@ -100,10 +103,10 @@ impl Hunt {
             let now = ZonedDateTime::now();
             let leads = leads::resolve(suite, &elsewhere)?;
             let options = Options {
-                seed: self.seed.unwrap_or(now.timestamp().as_microsecond().unsigned_abs() % 1_000_000),
+                seed: self.seed.unwrap_or_else(lab::new_seed),
                 thorough: self.thorough && !self.fast,
                 dimensions,
-                only: self.only(suite, &leads)?,
+                only: lab::find_all(suite, &self.only)?.or_else(|| failed_in(&leads)),
                 leads,
                 workers: self.workers,
                 jobs,
@@ -142,19 +145,6 @@ impl Hunt {
         Ok(runs)
     }
 
-    fn only(&self, suite: &Suite, leads: &[Lead]) -> Result<Option<Vec<TestId>>> {
-        let mut tests = Vec::new();
-        for query in &self.only {
-            tests.extend(lab::find(suite, query)?);
-        }
-        if tests.is_empty() {
-            tests.extend(leads.iter().flat_map(|lead| &lead.failures).map(|(test, _)| test));
-        }
-        tests.sort_unstable();
-        tests.dedup();
-        Ok((!tests.is_empty()).then_some(tests))
-    }
-
     /// A hunt that did not look at every test keeps what earlier ones found about the rest.
     fn remember(&self, report: &Report, only: Option<Vec<String>>) {
         let mut stored = LastHunt::new(report, self.lab.python.clone(), self.paths.clone(), self.lab.arguments.clone());
@@ -166,6 +156,11 @@ impl Hunt {
             output::note(format!("The findings could not be stored for `flakelab verify`: {error}"));
         }
     }
+}
+
+fn failed_in(leads: &[Lead]) -> Option<Vec<TestId>> {
+    let tests: BTreeSet<_> = leads.iter().flat_map(|lead| &lead.failures).map(|&(test, _)| test).collect();
+    (!tests.is_empty()).then(|| tests.into_iter().collect())
 }
 
 fn exit(report: &Report) -> Exit {

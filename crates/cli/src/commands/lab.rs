@@ -1,12 +1,14 @@
 //! What every command that runs trials has to set up.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Args, ValueEnum};
 use flakelab_diagnosis::{Lab, Stop, Suite, TestId};
+use flakelab_runners::go::{self, Go};
 use flakelab_runners::pytest::{self, Pytest};
 use flakelab_runners::{Engine, Halt, Limits, Runner, Target, UserError, Workspace};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -15,11 +17,24 @@ use super::repro;
 use crate::exit::Exit;
 use crate::output::progress::Display;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const PYTHON_FILES: [&str; 6] = ["pytest.ini", "conftest.py", "pyproject.toml", "setup.py", "setup.cfg", "tox.ini"];
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum RunnerKind {
+    Pytest,
+    Go,
+}
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Running tests")]
 pub struct LabArgs {
+    /// [default: detected from the paths and the project]
+    #[arg(long, ignore_case = true)]
+    pub runner: Option<RunnerKind>,
+    /// The go command [default: ./tool/go if it exists, else go]
+    #[arg(long, value_name = "PATH")]
+    pub go: Option<PathBuf>,
     /// The Python, or the virtual environment, to run pytest with [default: the active one, .venv, or PATH]
     #[arg(long, value_name = "PATH")]
     pub python: Option<PathBuf>,
@@ -50,6 +65,10 @@ pub struct LabArgs {
 #[derive(Default)]
 pub struct Plan {
     pub target: Target,
+    /// Whether trials may use Go's race detector.
+    pub race: bool,
+    /// Whether trials run several tests, in orders of their own.
+    pub reorders: bool,
     pub jobs: Option<NonZero<usize>>,
     pub timeout: Option<Duration>,
     pub max_time: Option<Duration>,
@@ -78,8 +97,9 @@ impl LabArgs {
         }
         let jobs = plan.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
         let workspace = Workspace::new(jobs, self.in_place, halt)?;
-        let target = Target { arguments: self.arguments.clone(), ..plan.target };
-        let runner = match self.discover(&workspace, &target) {
+        let target = Target { arguments: self.arguments.clone(), ..plan.target.clone() };
+        let kind = self.runner(&target.paths);
+        let runner = match self.discover(kind, &workspace, &target, &plan) {
             Err(_) if workspace.halt.is_interrupted() => return Ok(None),
             Err(_) if workspace.halt.is_due() => {
                 return Err(
@@ -90,11 +110,15 @@ impl LabArgs {
         };
         let limits = Limits {
             timeout: plan.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            // A pytest test may have to build a fixture for the whole session, and being cut off there does harm.
+            first_timeout: plan.timeout.unwrap_or(Duration::from_secs(if kind == RunnerKind::Go { 20 } else { 120 })),
             max_runs: plan.max_runs,
             share_services: self.share_services,
             reset: self.reset.clone(),
         };
-        let replay = |replay| repro::command(replay, self);
+        // The printed command names no paths, so it has to be told what they showed.
+        let lab = Self { runner: self.runner.or((self.runner(&[]) != kind).then_some(kind)), ..self.clone() };
+        let replay = |replay| repro::command(replay, &lab);
         let mut engine = Engine::new(&workspace, &*runner, limits, display, &replay);
         let result = work(Bench { engine: &mut engine, suite: runner.suite(), jobs: workspace.jobs() });
         display.clear();
@@ -102,7 +126,49 @@ impl LabArgs {
         Ok(Some((result?, engine.stopped())))
     }
 
-    fn discover(&self, workspace: &Workspace, target: &Target) -> Result<Box<dyn Runner>> {
+    pub fn runner(&self, paths: &[String]) -> RunnerKind {
+        let has_go_files = |folder: &Path| {
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|entry| entry.path().extension().is_some_and(|it| it == "go"))
+        };
+        let by_path = paths.iter().find_map(|path| match path {
+            path if path.contains(".py") => Some(RunnerKind::Pytest),
+            path if path.ends_with("...") || has_go_files(path.as_ref()) => Some(RunnerKind::Go),
+            _ => None,
+        });
+        let here = std::env::current_dir().unwrap_or_default();
+        let by_project = here.ancestors().find_map(|folder| {
+            let holds = |names: &[&str]| names.iter().any(|name| folder.join(name).exists());
+            (holds(&["go.mod", "go.work"]).then_some(RunnerKind::Go))
+                .or(holds(&PYTHON_FILES).then_some(RunnerKind::Pytest))
+        });
+        let has_modules =
+            || here.read_dir().into_iter().flatten().flatten().any(|entry| entry.path().join("go.mod").exists());
+        let by_flag = self.python.as_ref().map(|_| RunnerKind::Pytest).or(self.go.as_ref().map(|_| RunnerKind::Go));
+        self.runner
+            .or(by_path)
+            .or(by_flag)
+            .or(by_project)
+            .unwrap_or_else(|| if has_modules() { RunnerKind::Go } else { RunnerKind::Pytest })
+    }
+
+    fn discover(
+        &self,
+        kind: RunnerKind,
+        workspace: &Workspace,
+        target: &Target,
+        plan: &Plan,
+    ) -> Result<Box<dyn Runner>> {
+        if kind == RunnerKind::Go {
+            let keeps_packages_apart = plan.reorders && !self.share_services;
+            let options =
+                go::Options { go: self.go.clone(), race: plan.race, reorders: plan.reorders, keeps_packages_apart };
+            return Ok(Box::new(Go::discover(workspace, target, &options)?));
+        }
         let options = pytest::Options {
             python: self.python.clone(),
             // System frameworks on macOS are not safe to use after a fork.
@@ -116,8 +182,13 @@ impl LabArgs {
     /// The flags that another command needs to run tests the same way.
     pub fn flags(&self) -> Vec<String> {
         let mut words = Vec::new();
-        if let Some(python) = &self.python {
-            words.extend(["--python".into(), python.to_string_lossy().into()]);
+        words.extend(
+            self.runner
+                .and_then(|runner| runner.to_possible_value())
+                .map(|runner| format!("--runner={}", runner.get_name())),
+        );
+        for (flag, program) in [("--python", &self.python), ("--go", &self.go)] {
+            words.extend(program.iter().flat_map(|program| [flag.into(), program.to_string_lossy().into()]));
         }
         words.extend(self.in_place.then(|| "--in-place".into()));
         words.extend(self.reset.iter().flat_map(|reset| ["--reset".into(), reset.clone()]));
@@ -153,6 +224,19 @@ pub fn find(suite: &Suite, query: &str) -> Result<Vec<TestId>, UserError> {
             .map_or("Give the id as the runner prints it.".into(), |test| format!("Did you mean {}?", test.name));
         UserError::new(format!("no test matches {query}"), next_step)
     })
+}
+
+/// None if there are no queries.
+pub fn find_all(suite: &Suite, queries: &[String]) -> Result<Option<Vec<TestId>>, UserError> {
+    let mut tests = BTreeSet::new();
+    for query in queries {
+        tests.extend(find(suite, query)?);
+    }
+    Ok((!tests.is_empty()).then(|| tests.into_iter().collect()))
+}
+
+pub fn new_seed() -> u64 {
+    jiff::Timestamp::now().as_microsecond().unsigned_abs() % 1_000_000
 }
 
 pub fn find_one(suite: &Suite, query: &str) -> Result<TestId, UserError> {

@@ -4,12 +4,14 @@ mod hunt;
 mod lab;
 mod leads;
 mod repro;
+mod stress;
 mod verify;
 
 use anyhow::Result;
 use clap::{CommandFactory, Subcommand};
 use flakelab_diagnosis::report::Report;
 
+pub use self::stress::with_two_dashes;
 use crate::exit::Exit;
 use crate::output;
 
@@ -21,6 +23,8 @@ pub enum Command {
     Repro(repro::Repro),
     /// Check whether a fix worked, by replaying what the last hunt found
     Verify(verify::Verify),
+    /// Run each test alone, many times
+    Stress(stress::Stress),
     /// Print the JSON Schema of `hunt --json`
     Schema,
     /// Print a completion script for a shell
@@ -33,6 +37,7 @@ impl Command {
             Self::Hunt(hunt) => return hunt.run(),
             Self::Repro(repro) => return repro.run(),
             Self::Verify(verify) => return verify.run(),
+            Self::Stress(stress) => return stress.run(),
             Self::Schema => output::json(&schemars::schema_for!(Report))?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -14,7 +14,7 @@ use flakelab_runners::{Replay, Target, UserError, is_zone, shell};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::lab::{self, Bench, LabArgs, Plan};
+use super::lab::{self, Bench, LabArgs, Plan, RunnerKind};
 use crate::exit::Exit;
 use crate::output::progress::Display;
 use crate::output::{self, text};
@@ -89,7 +89,7 @@ struct ConditionArgs {
     /// Try up to this many times, until the test fails
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     attempts: u32,
-    /// Count it as a hang after this long [default: 2m]
+    /// Count it as a hang after this long [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = settings::duration)]
     timeout: Option<Duration>,
 }
@@ -161,7 +161,14 @@ pub fn command(Replay { trial, attempts, timeout }: Replay, lab: &LabArgs) -> St
 impl Repro {
     pub fn run(self) -> Result<Exit> {
         let target = Target { paths: self.files(), conditions: self.conditions.settings(), ..Target::default() };
-        let plan = Plan { target, jobs: 1.try_into().ok(), timeout: self.conditions.timeout, ..Plan::default() };
+        let plan = Plan {
+            target,
+            race: self.conditions.race,
+            reorders: true,
+            jobs: 1.try_into().ok(),
+            timeout: self.conditions.timeout,
+            ..Plan::default()
+        };
         let ran = self.lab.with_engine(
             plan,
             &Display::new("Running", self.lab.verbose),
@@ -196,7 +203,11 @@ impl Repro {
             .chain(&self.conditions.import);
         let mut files = Vec::new();
         for file in named.filter_map(|name| name.split("::").next()) {
-            if !Path::new(file).is_file() {
+            let is_go_package = self.lab.runner(&[]) == RunnerKind::Go
+                && self.test.contains("::")
+                && file.contains(|c: char| c.is_lowercase())
+                && !file.starts_with("Test");
+            if !Path::new(file).is_file() && !is_go_package {
                 return Vec::new();
             }
             files.extend((!files.iter().any(|known| known == file)).then(|| file.to_owned()));
@@ -229,7 +240,8 @@ impl Repro {
             collect: Collect::Also(imports),
             earlier: if args.second_run { vec![test] } else { Vec::new() },
             parallel: None,
-            probe: Probe::Transcript,
+            probe: Probe::None,
+            keeps_output: true,
             fresh: true,
             patience: Patience::Full,
         };

@@ -2,7 +2,7 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_diagnosis::verify::{Status, Verification, verify};
-use flakelab_diagnosis::{Suite, Test};
+use flakelab_diagnosis::{Setting, Suite, Test};
 use flakelab_runners::Target;
 use serde_json::json;
 
@@ -43,8 +43,14 @@ impl Verify {
 
         let (mut verified, mut stop) = (Vec::new(), None);
         if !tests.is_empty() {
-            let plan =
-                Plan { target: Target { paths, ..Target::default() }, jobs: 1.try_into().ok(), ..Plan::default() };
+            let race = tests.iter().flat_map(|it| &it.triggers).any(|it| it.trial.conditions.contains(&Setting::Race));
+            let plan = Plan {
+                race,
+                reorders: true,
+                target: Target { paths, ..Target::default() },
+                jobs: 1.try_into().ok(),
+                ..Plan::default()
+            };
             let ran = self.lab.with_engine(
                 plan,
                 &Display::new("Replaying", self.lab.verbose),

@@ -19,6 +19,9 @@ pub struct Trial<T = TestId> {
     pub parallel: Option<Parallel<T>>,
     #[serde(skip)]
     pub probe: Probe,
+    /// Keep the whole output of each failure.
+    #[serde(skip)]
+    pub keeps_output: bool,
     /// Use a new process, not a prepared one.
     #[serde(skip)]
     pub fresh: bool,
@@ -34,7 +37,9 @@ pub enum Patience {
     Usual,
     /// Several seconds on top of that. Enough to accuse.
     Long,
-    /// The whole time-out, for a test whose duration is unknown.
+    /// Enough for most tests, on the first run of the suite.
+    First,
+    /// The whole time-out.
     Full,
     Exactly(Duration),
 }
@@ -113,8 +118,6 @@ pub enum Probe {
     Reseed,
     /// Before the last test, list what the others changed, and put back the changes named in `restore`.
     Explain { depth: Depth, restore: Vec<String> },
-    /// Keep the whole output of each failure.
-    Transcript,
 }
 
 /// Whose state to look at.
@@ -194,6 +197,7 @@ impl<T> Trial<T> {
                 }
             }),
             probe: self.probe.clone(),
+            keeps_output: self.keeps_output,
             fresh: self.fresh,
             patience: self.patience,
         }

@@ -38,7 +38,7 @@ class Relay:
     def __init__(self) -> None:
         #: The name that flakelab knows a test by, where that is not its id in this process.
         self.aliases: dict[str, str] = {}
-        self.keeps_transcripts = False
+        self.keeps_transcripts = setup.MODE == "workers"
         self.last_failed = False
         self._outcomes: dict[str, Any] = {}
 

@@ -42,7 +42,7 @@ class Trial:
         order = enforce_order(session, [item for _, item in tests])
         self.begin(session, tests, order)
         relay.aliases = self._names
-        relay.keeps_transcripts = self.request["probe"] == "transcript"
+        relay.keeps_transcripts = self.request["keeps_output"]
         session.items = order
         try:
             for item, following in zip(order, [*order[1:], None]):
@@ -63,7 +63,7 @@ class Trial:
         request = self.request
         self._names = {item.nodeid: name for name, item in tests}
         entropy.begin_trial(is_watched=request["probe"] == "watch")
-        if request["probe"] == "transcript":
+        if request["keeps_output"]:
             session.config.option.tbstyle = "short"
         if request["probe"] == "watch":
             from .habits import Habits

@@ -39,7 +39,7 @@ impl Engine<'_> {
     }
 
     fn replay(&self, job: &mut Job, trial: &Trial, claim: &Claim) -> Result<Option<String>> {
-        let limits = trial.involved().map(|&test| self.knowledge.time_limit(test, trial, self.limits.timeout));
+        let limits = trial.involved().map(|&test| self.knowledge.time_limit(test, trial, &self.limits));
         let longest = limits.max().unwrap_or_default();
         let hangs = claim.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Hang);
         let command = (self.replay)(Replay {

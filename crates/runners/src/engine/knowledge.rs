@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use flakelab_diagnosis::{Patience, Run, Suite, TestId, Trial};
+use flakelab_diagnosis::{Patience, Run, Setting, Suite, TestId, Trial};
+
+use super::Limits;
 
 /// On top of a multiple of a test's usual time: before it has ever hung, once it has, and to accuse it.
 const MARGIN: Duration = Duration::from_secs(2);
@@ -41,11 +43,12 @@ impl Knowledge {
                 known.longest = known.longest.max(result.duration);
             }
             if let Some(habits) = &result.habits {
-                known.uses_service |= habits.uses_service && trial.patience == Patience::Full;
+                known.uses_service |=
+                    habits.uses_service && (trial.patience == Patience::First || trial.tests.len() == 1);
                 known.reaches_outside |= habits.reaches_outside;
             }
         }
-        if trial.patience == Patience::Full {
+        if matches!(trial.patience, Patience::First | Patience::Full) {
             let mut durations: Vec<_> = self.tests.iter().map(|known| known.longest).collect();
             durations.sort_unstable();
             self.shared_set_up = durations.iter().rev().take(3).sum();
@@ -66,17 +69,19 @@ impl Knowledge {
         self.tests[test].reaches_outside
     }
 
-    pub fn time_limit(&self, test: TestId, trial: &Trial, timeout: Duration) -> Duration {
+    pub fn time_limit(&self, test: TestId, trial: &Trial, limits: &Limits) -> Duration {
+        let timeout = limits.timeout;
         let known = &self.tests[test];
         let margin = match trial.patience {
             Patience::Exactly(limit) => return limit,
+            Patience::First => return limits.first_timeout.min(timeout),
             Patience::Full => return timeout,
             Patience::Long => MARGIN_TO_ACCUSE,
             Patience::Usual if known.has_hung => MARGIN_ONCE_HUNG,
             Patience::Usual => MARGIN,
         };
         // The race detector slows code down up to twentyfold.
-        let slowdown = if trial.conditions.contains(&flakelab_diagnosis::Setting::Race) { 20 } else { 5 };
+        let slowdown = if trial.conditions.contains(&Setting::Race) { 20 } else { 5 };
         let pause = trial.other().map_or(Duration::ZERO, |&other| self.duration(other) * 5 + Duration::from_secs(1));
         (margin + known.longest * slowdown + self.shared_set_up * 2 + pause).min(timeout.max(known.longest * 2))
     }

@@ -22,8 +22,10 @@ use crate::{Runner, UserError};
 
 #[derive(Clone, Debug)]
 pub struct Limits {
-    /// For a test whose duration is not known yet, and the most that is derived for any other.
+    /// The most that one test is ever given.
     pub timeout: Duration,
+    /// What it is given in the first run of the suite. If that is not enough, it is tried alone with the rest.
+    pub first_timeout: Duration,
     /// In runs of the whole suite.
     pub max_runs: Option<f64>,
     /// Whether tests that talk to a service may run in two trials at once.
@@ -85,7 +87,10 @@ impl<'a> Engine<'a> {
         are_fresh: bool,
         perform: impl Fn(&mut Job, usize) -> Result<T> + Sync,
     ) -> Vec<T> {
-        let tasks: Vec<_> = trials.iter().map(|trial| self.task(trial, are_fresh)).collect();
+        let mut tasks: Vec<_> = trials.iter().map(|trial| self.task(trial, are_fresh)).collect();
+        if self.runner.suite().forks && !are_fresh {
+            schedule::divide(&mut tasks, self.workspace.jobs(), |task| trials[task].conditions.at_start());
+        }
         schedule::share(&tasks, self.workspace.jobs(), |job, task| {
             if !self.may_go_on() {
                 return T::default();
@@ -169,11 +174,7 @@ impl<'a> Engine<'a> {
                 job.revert(restore)?;
             }
         }
-        let probe = if trial.earlier.is_empty() || trial.probe == Probe::Transcript {
-            trial.probe.clone()
-        } else {
-            Probe::None
-        };
+        let probe = if trial.earlier.is_empty() { trial.probe.clone() } else { Probe::None };
         let mut run = self.run_all(job, &Trial { earlier: Vec::new(), probe, ..trial.clone() })?;
         run.files_left = job.files_left();
         Ok(run)

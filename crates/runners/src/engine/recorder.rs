@@ -25,7 +25,7 @@ pub struct Recorder<'a> {
     /// Numbers the results of the current process, or of its first worker.
     process: u32,
     /// Whether a crash or a hang has ended a process early.
-    pub(super) was_cut_short: bool,
+    pub was_cut_short: bool,
 }
 
 struct Running {
@@ -102,7 +102,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn limit(&self, test: TestId) -> Duration {
-        self.knowledge.time_limit(test, self.trial, self.limits.timeout)
+        self.knowledge.time_limit(test, self.trial, self.limits)
     }
 
     /// The next line from `process`, or nothing if a test is overdue.

@@ -14,6 +14,23 @@ pub struct Task {
     pub is_serial: bool,
 }
 
+/// Where many tasks need one preparation that no job has yet, gives each such kind to as few jobs as keep all busy.
+pub fn divide<K: PartialEq>(tasks: &mut [Task], jobs: usize, kind_of: impl Fn(usize) -> K) {
+    let mut kinds: Vec<(K, Vec<usize>)> = Vec::new();
+    for task in (0..tasks.len()).filter(|&task| tasks[task].should_wait && tasks[task].prepared.is_empty()) {
+        let kind = kind_of(task);
+        match kinds.iter_mut().rfind(|(known, _)| *known == kind) {
+            Some((_, alike)) => alike.push(task),
+            None => kinds.push((kind, vec![task])),
+        }
+    }
+    kinds.retain(|(_, alike)| alike.len() > 4);
+    let shares = kinds.len().min(jobs);
+    for (nth, (_, alike)) in kinds.iter().enumerate().filter(|_| shares > 1) {
+        alike.iter().for_each(|&task| tasks[task].prepared = (nth % shares..jobs).step_by(shares).collect());
+    }
+}
+
 /// Calls `perform(job, task)` for every task, on up to `jobs` threads. Returns the results in the tasks' order.
 pub fn share<T: Send>(tasks: &[Task], jobs: usize, perform: impl Fn(usize, usize) -> T + Sync) -> Vec<T> {
     let serial_job =

@@ -3,6 +3,7 @@
 pub mod janitor;
 mod lines;
 
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
@@ -158,4 +159,12 @@ pub fn describe(status: ExitStatus) -> String {
         Some(Ok(signal)) => format!("was killed by {signal}"),
         _ => format!("exited with status {}", status.code().unwrap_or(-1)),
     }
+}
+
+/// The list in an environment variable, with `first` at its head.
+pub fn listed_with(variable: &str, mut first: OsString, separator: &str) -> OsString {
+    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
+        first.extend([separator.into(), rest]);
+    }
+    first
 }

@@ -8,9 +8,9 @@ use flakelab_diagnosis::Conditions;
 
 use super::conditions;
 use super::interpreter::Interpreter;
-use super::plugin::{Plugin, listed_with};
+use super::plugin::Plugin;
 use super::server::Key;
-use crate::process::Process;
+use crate::process::{Process, listed_with};
 use crate::workspace::Job;
 
 pub struct Launcher {

@@ -119,6 +119,7 @@ impl Pytest {
         let mut request = Request {
             tests: trial.tests.iter().copied().map(named).collect(),
             fork,
+            keeps_output: trial.keeps_output,
             random_seed: applied.random_seed,
             probe: &trial.probe,
             exclusive: Vec::new(),

@@ -1,6 +1,5 @@
 //! The Python plugin and the preloaded library, which are embedded here and unpacked into the scratch folder.
 
-use std::ffi::OsString;
 use std::fs;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -10,7 +9,7 @@ use anyhow::Result;
 use command_fds::{CommandFdExt, FdMapping};
 use serde_json::json;
 
-use crate::process::Process;
+use crate::process::{Process, listed_with};
 use crate::workspace::Job;
 
 macro_rules! embed {
@@ -94,12 +93,4 @@ impl Plugin {
         job.log(&mut command)?;
         Ok((Process::spawn(command, ours.try_clone()?)?, ours))
     }
-}
-
-/// The list in an environment variable, with `first` at its head.
-pub fn listed_with(variable: &str, mut first: OsString, separator: &str) -> OsString {
-    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
-        first.extend([separator.into(), rest]);
-    }
-    first
 }

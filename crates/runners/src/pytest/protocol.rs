@@ -11,6 +11,7 @@ pub type Named<'a> = (&'a str, usize);
 pub struct Request<'a> {
     pub tests: Vec<Named<'a>>,
     pub fork: bool,
+    pub keeps_output: bool,
     pub random_seed: u32,
     pub probe: &'a Probe,
     /// Tests that take turns with their like in other trials.

@@ -22,15 +22,20 @@ const LEADS: usize = 8;
 
 pub fn isolate(session: &mut Session, test: TestId) -> Result<Conclusion, Stop> {
     let mut sightings: Vec<_> = session.sightings.of(test).collect();
-    sightings
-        .sort_by_cached_key(|sighting| (sighting.trial().conditions.at_start().len(), sighting.predecessors().count()));
+    sightings.sort_by_cached_key(|sighting| {
+        (
+            sighting.trial().parallel.is_some(),
+            sighting.trial().conditions.at_start().len(),
+            sighting.predecessors().count(),
+        )
+    });
     let (passes, others): (Vec<_>, Vec<_>) = sightings.into_iter().partition(|sighting| sighting.outcome().passed());
     let failures: Vec<_> = others.into_iter().filter(|sighting| sighting.outcome().failed()).collect();
 
     let mut prober = Prober::new(session, test);
     prober.real_failure = failures.iter().find(|it| it.is_baseline).and_then(|it| it.outcome().failure().cloned());
     for _ in 0..if passes.is_empty() { 1 } else { CONTROL_RUNS } {
-        prober.run_alone(if passes.is_empty() { Patience::Full } else { Patience::Usual })?;
+        prober.run_alone()?;
     }
     match prober.noise.clone() {
         Some(failure) if prober.alone.passes() == 0 => fails_alone(&mut prober, failure, &passes),
@@ -44,6 +49,10 @@ fn passes_alone(prober: &mut Prober, failures: &[Sighting]) -> Result<Conclusion
     for tries in [1, 6] {
         for sighting in failures.iter().take(LEADS) {
             let Some(failure) = sighting.outcome().failure() else { continue };
+            // Order leads, and workers add nothing to it.
+            if sighting.trial().parallel.is_some() && cases.iter().any(|case| case.factor.cause() == Cause::Polluted) {
+                continue;
+            }
             let is_the_noise = prober.noise.as_ref().is_some_and(|noise| noise.signature == failure.signature);
             let sways_a_race =
                 |setting: &Setting| matches!(setting.cause(), Cause::Timing | Cause::Parallel | Cause::Race);
@@ -125,7 +134,7 @@ fn noise(prober: &mut Prober, is_likely: bool) -> Result<Option<Conclusion>, Sto
         let affordable = (prober.session.allowance(1.0).div_duration_f64(each) as u32).clamp(5, 200);
         // Once it has flipped, a few more runs give a rate worth reporting.
         while prober.alone.runs < if is_mixed(prober.alone) { affordable.min(10) } else { affordable } {
-            if prober.run_alone(Patience::Usual)? == Outcome::Skipped {
+            if prober.run_alone()? == Outcome::Skipped {
                 break;
             }
         }

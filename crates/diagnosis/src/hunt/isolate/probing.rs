@@ -58,8 +58,8 @@ impl<'s, 'a> Prober<'s, 'a> {
         Trial::of([self.test])
     }
 
-    pub fn run_alone(&mut self, patience: Patience) -> Result<Outcome, Stop> {
-        let outcome = self.run(&[Trial { patience, ..self.base() }])?[0].outcome(self.test).clone();
+    pub fn run_alone(&mut self) -> Result<Outcome, Stop> {
+        let outcome = self.run(&[self.base()])?[0].outcome(self.test).clone();
         if outcome != Outcome::Skipped {
             self.alone.record(outcome.failed());
         }

@@ -45,7 +45,7 @@ pub fn variation(
             return Ok(Some(second_run));
         }
     }
-    if knows(Cause::Polluted) || knows(Cause::Parallel) || knows(Cause::Repeat) {
+    if knows(Cause::Polluted) || knows(Cause::Repeat) || knows(Cause::Parallel) && scan.parallel.is_some() {
         return Ok(None);
     }
     // Workers change the order too, so order has to be ruled out before they are blamed.
@@ -180,9 +180,11 @@ fn by_overlap(prober: &mut Prober, sighting: &Sighting, want: &Want) -> Result<O
         Some(Parallel::Workers(_)) => {
             let habits = &prober.session.habits;
             let shares = |other: TestId| !habits[prober.test].shared_with(&habits[other]).is_empty();
-            let mut others = sighting.overlapping();
-            let is_known = |other: TestId| prober.session.known_culprits.iter().any(|culprits| *culprits == [other]);
-            others.sort_by_key(|&other| (!shares(other), !is_known(other), habits[other].holds.is_empty()));
+            // Where many tests share a resource, one culprit for all of them makes a shorter report.
+            let known = prober.session.known_culprits.iter().filter_map(|culprits| culprits.first().copied());
+            let mut others: Vec<_> = known.filter(|&other| other != prober.test && shares(other)).take(2).collect();
+            others.extend(sighting.overlapping());
+            others.sort_by_key(|&other| (!shares(other), habits[other].holds.is_empty()));
             others.truncate(6);
             let blind = [Pause::Other(1), Pause::Own(1), Pause::Neither];
             let schedules = |other| if shares(other) { &Pause::SCHEDULES[..] } else { &blind[..] };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{orders, sweeps};
 use crate::hunt::session::Session;
 use crate::hunt::sightings::Sightings;
-use crate::{Patience, Probe, Stage, Stop, Trial};
+use crate::{Stage, Stop, Trial, first_run};
 
 /// Learns each test's duration and habits.
 pub fn baseline(session: &mut Session) -> Result<(), Stop> {
@@ -23,12 +23,11 @@ pub fn baseline(session: &mut Session) -> Result<(), Stop> {
 
 fn run(session: &mut Session) -> Result<(), Stop> {
     let order = orders::wanted_last(session, session.suite.ids().collect());
-    let trial = Trial { probe: Probe::Watch, patience: Patience::Full, ..Trial::of(order) };
+    let trial = Trial { fresh: session.avoids_forks, ..Trial::of(order) };
     session.lab.announce(Stage::Baseline { tests: trial.tests.len() });
-    let mut run = session.try_run(std::slice::from_ref(&trial)).remove(0);
+    let mut run = first_run(session.lab, &trial);
     for result in &mut run.results {
-        // A test that hung says nothing about how long it takes.
-        session.durations[result.test] = if result.outcome.hung() { Duration::ZERO } else { result.duration };
+        session.durations[result.test] = result.duration;
         session.habits[result.test] = result.habits.take().map_or_else(Default::default, |habits| *habits);
     }
     session.sightings.record(trial, run);

@@ -60,8 +60,10 @@ pub fn straight_after(session: &mut Session) -> Result<Scan, Stop> {
         }
     }
     let mut tests = orders::sampled(session, session.wanted());
-    tests
-        .retain(|&test| units.contains(&session.suite.tests[test].unit) && session.sightings.tally(test).failures == 0);
+    tests.retain(|&test| {
+        units.contains(&session.suite.tests[test].unit)
+            && !session.sightings.of(test).any(|it| it.outcome().failed() && it.trial().parallel.is_none())
+    });
     let pairs = leakers.iter().flat_map(|&leaker| tests.iter().map(move |&test| [leaker, test]));
     let trials: Vec<_> = pairs.filter(|[leaker, test]| leaker != test).take(20_000).map(Trial::of).collect();
     Ok(Scan::of(trials).rationed(

@@ -13,7 +13,7 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use super::session::Session;
-use crate::{Dimension, Parallel, Run, Stage, Stop, TestId, Trial};
+use crate::{Dimension, Parallel, Run, Setting, Stage, Stop, TestId, Trial};
 
 pub use self::baseline::baseline;
 pub use self::sweeps::seeds;
@@ -100,7 +100,10 @@ impl Scan {
         let known = &session.suite.uncollected;
         let lost = run.uncollected.iter().find(|lost| known.iter().all(|known| known.unit != lost.unit));
         if !broke_most && lost.is_none() {
-            if trial.tests.len() == session.suite.tests.len() && trial.parallel.is_none() {
+            if trial.tests.len() == session.suite.tests.len()
+                && trial.parallel.is_none()
+                && !trial.conditions.contains(&Setting::Race)
+            {
                 let background = trial.conditions.clone();
                 session.backgrounds.extend((!session.backgrounds.contains(&background)).then_some(background));
             }

@@ -133,7 +133,7 @@ impl Variables {
 
 /// For a runner whose tests run side by side within one process.
 fn concurrency(session: &Session) -> Vec<Setting> {
-    let settings = [Setting::Race, Setting::Procs(1), Setting::Procs(16)].into_iter();
+    let settings = [Setting::Race, Setting::Race, Setting::Procs(1), Setting::Procs(16)].into_iter();
     settings.filter(|setting| !session.suite.watchable && session.tries(Dimension::Parallel, setting.cause())).collect()
 }
 

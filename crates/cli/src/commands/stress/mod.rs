@@ -1,0 +1,290 @@
+mod summary;
+mod table;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::Write;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{ArgAction, Args};
+use flakelab_diagnosis::stress::{Options, Order, Status, stress};
+use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, TestId, Trial, first_run};
+use flakelab_runners::{Target, UserError};
+
+use self::summary::{Entry, Failed, Summary};
+use self::table::{Row, Table};
+use super::lab::{self, Bench, LabArgs, Plan};
+use crate::exit::Exit;
+use crate::output::progress::Display;
+use crate::output::{self, text};
+use crate::settings;
+
+const DEFAULT_COUNT: u32 = 10;
+const BASELINE: &str = "baseline.json";
+
+#[derive(Args)]
+pub struct Stress {
+    /// Test files, folders or Go packages [default: all]
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    /// How often each test runs, and as often again with -race [default: 10]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    count: Option<u32>,
+    /// Also run Go tests with the race detector
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = clap::builder::BoolishValueParser::new())]
+    race: bool,
+    /// How many iterations run at once [default: all cores]
+    #[arg(long, visible_alias = "jobs", short = 'j', value_name = "N")]
+    parallel: Option<NonZero<usize>>,
+    /// A test hangs after this multiple of its baseline, or after a fixed time such as 45s
+    #[arg(long, value_name = "N|TIME", default_value = "5", value_parser = timeout)]
+    timeout: Timeout,
+    /// The least that a multiple comes to
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = settings::duration)]
+    min_timeout: Duration,
+    /// Take the tests and their times from the baseline.json of an earlier run
+    #[arg(long, value_name = "FILE", conflicts_with = "csv")]
+    baseline: Option<PathBuf>,
+    /// Resume: run this table's pending rows and, with a higher --count, top up those that passed
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// The table to write
+    #[arg(long, value_name = "FILE", default_value = "tests.csv")]
+    output: PathBuf,
+    /// Go packages, as a pattern [default: ./...]
+    #[arg(long, value_name = "PATTERN")]
+    packages: Vec<String>,
+    /// Where the output of failures goes
+    #[arg(long, value_name = "FILE", default_value = "flakes.log")]
+    flake_log: PathBuf,
+    /// Run only this test
+    #[arg(long, value_name = "TEST")]
+    only: Vec<String>,
+    /// The same seed gives pytest iterations the same seeds [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    lab: LabArgs,
+}
+
+#[derive(Clone, Copy)]
+enum Timeout {
+    Multiple(f64),
+    Fixed(Duration),
+}
+
+fn timeout(text: &str) -> Result<Timeout, String> {
+    match text.trim_end_matches('x').parse() {
+        Ok(multiple) if (1.0..=1e4).contains(&multiple) => Ok(Timeout::Multiple(multiple)),
+        Ok(_) => Err("a multiple has to be between 1 and 10000".into()),
+        Err(_) => settings::duration(text).map(Timeout::Fixed),
+    }
+}
+
+/// Go's flags have one dash, as in `-count=100`.
+pub fn with_two_dashes(arguments: &mut [OsString]) {
+    let own = arguments.iter_mut().skip_while(|word| *word != "stress").take_while(|word| *word != "--");
+    for word in own {
+        let name = word.to_str().and_then(|word| word.strip_prefix('-')).and_then(|flag| flag.split('=').next());
+        if name.is_some_and(|name| {
+            name.len() > 1 && !name.starts_with('-') && name.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+        }) {
+            *word = ["-".as_ref(), word.as_os_str()].into_iter().collect();
+        }
+    }
+}
+
+impl Stress {
+    pub fn run(self) -> Result<Exit> {
+        let stored = match (&self.csv, &self.baseline) {
+            (Some(csv), _) => Some(Table::read_csv(csv)?),
+            (_, Some(baseline)) => Some(Table::read_baseline(baseline)?),
+            _ => None,
+        };
+        if self.output.metadata().is_ok_and(|file| file.len() > 0) && Table::read_csv(&self.output).is_err() {
+            return Err(UserError::new(
+                format!("{} holds something other than results", self.output.display()),
+                "Give another --output.",
+            )
+            .into());
+        }
+        let mut paths: Vec<_> = self
+            .packages
+            .iter()
+            .flat_map(|list| list.split_whitespace())
+            .map(String::from)
+            .chain(self.paths.clone())
+            .collect();
+        if paths.is_empty() {
+            paths = stored.as_ref().map_or(Vec::new(), |table| self.units_to_load(table));
+        }
+        let plan = Plan {
+            target: Target { paths, ..Target::default() },
+            jobs: self.parallel,
+            race: self.race,
+            ..Plan::default()
+        };
+        let display = Display::new("Loading tests", self.lab.verbose);
+        let Some((summary, stop)) =
+            self.lab.with_engine(plan, &display, |bench| self.stress(bench, stored, &display))?
+        else {
+            return Ok(Exit::Interrupted);
+        };
+        if self.json {
+            output::json(&summary)?;
+        } else {
+            output::print(summary.render(&self.output.to_string_lossy(), &self.flake_log.to_string_lossy()));
+        }
+        let is_flaky = summary.tests.iter().any(|entry| entry.row.status.is_flaky());
+        let is_whole = summary.complete && summary.uncollected.is_empty();
+        Ok(lab::exit(
+            stop,
+            if is_flaky {
+                Exit::Found
+            } else if is_whole {
+                Exit::Clean
+            } else {
+                Exit::Unscanned
+            },
+        ))
+    }
+
+    /// Just the files or packages that have work left, so that resuming does not build the rest.
+    fn units_to_load(&self, table: &Table) -> Vec<String> {
+        let has_work = |row: &&Row| row.status == Status::Pending || row.status == Status::Pass && self.count.is_some();
+        let rows = table.rows.iter().filter(has_work).chain(table.rows.first());
+        let units: std::collections::BTreeSet<_> = rows.map(|row| row.package.clone()).collect();
+        units.into_iter().filter(|unit| !unit.ends_with(".py") || Path::new(unit).is_file()).collect()
+    }
+
+    fn stress(
+        &self,
+        Bench { engine, suite, jobs }: Bench,
+        stored: Option<Table>,
+        display: &Display,
+    ) -> Result<Summary> {
+        let mut wanted = lab::find_all(suite, &self.only)?.unwrap_or_else(|| suite.ids().collect());
+        let has_watched = stored.is_none();
+        let mut table = match stored {
+            Some(table) => table,
+            None => self.time(engine, suite, &wanted, display)?,
+        };
+        let race = !suite.ruled_out.contains(&Cause::Race);
+        let (count, modes) = (self.count.unwrap_or(DEFAULT_COUNT), 1 + u32::from(race));
+        let rows: HashMap<String, usize> =
+            table.rows.iter().enumerate().map(|(place, row)| (row.id(), place)).collect();
+        let place = |test: TestId| rows.get(&suite.tests[test].selector()).copied();
+        wanted.retain(|&test| place(test).is_some());
+        let set_up = if suite.watchable { slowest(&table.rows) * 2 } else { Duration::ZERO };
+        let orders: Vec<_> =
+            wanted.iter().filter_map(|&test| self.order(test, &table.rows[place(test)?], modes, set_up)).collect();
+
+        let mut failed = HashMap::new();
+        let options = Options { seed: self.seed.unwrap_or_else(lab::new_seed), jobs, race, has_watched };
+        if engine.stopped().is_none() {
+            table.write_csv(&self.output)?;
+            let mut log = output::open_to_append(&self.flake_log)?;
+            if self.csv.is_none() {
+                log.set_len(0).ok();
+            }
+            let iterations = orders.iter().map(|order| (order.count * modes) as usize).sum();
+            display.count_tests(format!("Running {}", text::count(orders.len(), "test")), iterations);
+            let mut error = None;
+            let _ = stress(engine, suite, &orders, &options, &mut |finished| {
+                for (stressed, place) in finished.iter().filter_map(|stressed| Some((stressed, place(stressed.test)?)))
+                {
+                    let row = &mut table.rows[place];
+                    (row.status, row.pass_count) = (stressed.status, stressed.passes);
+                    if let Some(details) = Failed::of(stressed) {
+                        // The log comes first, so that no row says `flake` without its output being kept.
+                        let written = log.write_all(summary::log_entry(row, stressed).as_bytes());
+                        error =
+                            error.take().or(written.err().map(|error| output::cannot_write(&self.flake_log, &error)));
+                        failed.insert(place, details);
+                    }
+                }
+                error = error.take().or_else(|| table.write_csv(&self.output).err());
+                error.is_none()
+            });
+            error.map_or(Ok(()), Err)?;
+        }
+        Ok(Summary {
+            schema: 1,
+            complete: engine.stopped().is_none() && table.rows.iter().all(|row| row.status != Status::Pending),
+            count,
+            race,
+            seed: options.seed,
+            could_have_missed: summary::could_have_missed(&table.rows, count, modes),
+            skipped: suite
+                .skipped
+                .iter()
+                .filter(|it| it.dimension == Dimension::Parallel && !suite.watchable)
+                .cloned()
+                .collect(),
+            uncollected: suite.uncollected.clone(),
+            tests: table
+                .rows
+                .into_iter()
+                .enumerate()
+                .map(|(place, row)| Entry { row, failed: failed.remove(&place) })
+                .collect(),
+            is_go: !suite.watchable,
+            flags: self.lab.flags(),
+        })
+    }
+
+    /// Runs the tests once, together, and stores how long each took.
+    fn time(&self, lab: &mut dyn Lab, suite: &Suite, tests: &[TestId], display: &Display) -> Result<Table> {
+        display.count_tests(format!("Timing {}", text::count(tests.len(), "test")), tests.len());
+        let run = first_run(lab, &Trial::of(tests.iter().copied()));
+        let results: HashMap<_, _> = run.results.iter().map(|result| (result.test, result)).collect();
+        let row = |test: &TestId| {
+            let millis = results.get(test).map_or(0.0, |result| result.duration.as_secs_f64() * 1000.0);
+            let mut row = Row::pending(
+                &suite.tests[*test].unit,
+                suite.tests[*test].short_name(),
+                (millis * 100.0).round() / 100.0,
+            );
+            // Not even the longest time-out was enough, so there is nothing to repeat.
+            if results
+                .get(test)
+                .is_some_and(|result| matches!(result.outcome, Outcome::Failed(_)) && result.duration.is_zero())
+            {
+                row.status = Status::Fail;
+            }
+            row
+        };
+        let table = Table::of(tests.iter().map(row).collect());
+        let path = self.output.with_file_name(BASELINE);
+        if path.exists() && Table::read_baseline(&path).is_err() {
+            display.say(format!("{} holds something else, so it was left as it is.", path.display()));
+        } else if lab.stopped().is_none() {
+            table.write_baseline(&path)?;
+        }
+        Ok(table)
+    }
+
+    fn order(&self, test: TestId, row: &Row, modes: u32, set_up: Duration) -> Option<Order> {
+        let (passed, count) = match row.status {
+            Status::Pending => (0, self.count.unwrap_or(DEFAULT_COUNT)),
+            Status::Pass => (row.pass_count, self.count?.saturating_sub(row.pass_count / modes)),
+            _ => return None,
+        };
+        let timeout = match self.timeout {
+            Timeout::Multiple(multiple) => (row.baseline().mul_f64(multiple) + set_up).max(self.min_timeout),
+            Timeout::Fixed(timeout) => timeout,
+        };
+        (count > 0).then(|| Order { test, baseline: row.baseline(), timeout, count, passed })
+    }
+}
+
+/// Alone, a pytest test may have to build the fixtures that the slowest test built for all.
+fn slowest(rows: &[Row]) -> Duration {
+    rows.iter().map(Row::baseline).max().unwrap_or_default()
+}

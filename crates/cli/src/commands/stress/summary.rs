@@ -1,0 +1,190 @@
+//! What a stress run prints, and what it writes to the flake log.
+
+use std::fmt::Write;
+
+use console::style;
+use flakelab_diagnosis::stats::rate_that_could_hide;
+use flakelab_diagnosis::stress::{Status, Stressed};
+use flakelab_diagnosis::{Skipped, Uncollected};
+use flakelab_runners::shell;
+use serde::Serialize;
+
+use super::table::Row;
+use crate::output::{self, text};
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub schema: u32,
+    pub complete: bool,
+    pub count: u32,
+    pub race: bool,
+    pub seed: u64,
+    /// With 95% confidence, a test that passed fails less often than this.
+    pub could_have_missed: f64,
+    pub skipped: Vec<Skipped>,
+    pub uncollected: Vec<Uncollected>,
+    pub tests: Vec<Entry>,
+    #[serde(skip)]
+    pub is_go: bool,
+    /// What the next command needs to run tests the same way.
+    #[serde(skip)]
+    pub flags: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub row: Row,
+    /// Only for a test that failed in this run.
+    #[serde(flatten)]
+    pub failed: Option<Failed>,
+}
+
+#[derive(Serialize)]
+pub struct Failed {
+    runs: u32,
+    failures: u32,
+    failure_rate: f64,
+    interval: (f64, f64),
+    messages: Vec<String>,
+}
+
+impl Failed {
+    pub fn of(stressed: &Stressed) -> Option<Self> {
+        let (tally, messages) =
+            (stressed.tally, stressed.failures.iter().map(|(failure, _)| failure.message.clone()).collect());
+        let failed = Self {
+            runs: tally.runs,
+            failures: tally.failures,
+            failure_rate: tally.rate(),
+            interval: tally.interval(),
+            messages,
+        };
+        (!stressed.failures.is_empty()).then_some(failed)
+    }
+}
+
+pub fn could_have_missed(rows: &[Row], count: u32, modes: u32) -> f64 {
+    let passed = rows.iter().filter(|row| row.status == Status::Pass && row.pass_count > 0);
+    rate_that_could_hide(passed.map(|row| row.pass_count / modes).min().unwrap_or(count))
+}
+
+impl Summary {
+    pub fn render(&self, table: &str, log: &str) -> String {
+        let mut out = String::new();
+        for entry in self.tests.iter().filter(|entry| entry.row.status.is_flaky()) {
+            self.flake(&mut out, entry);
+        }
+        let with = |status| self.tests.iter().filter(move |entry| entry.row.status == status);
+        for entry in with(Status::Fail) {
+            let _ = writeln!(
+                out,
+                "\n{} {}\n  It never passed, so it is a bug and not a flake.",
+                style("FAIL").magenta().bold(),
+                text::line(&entry.row.id())
+            );
+            messages(&mut out, entry);
+        }
+        out.push('\n');
+        for entry in with(Status::Pass).filter(|entry| entry.failed.is_some()) {
+            let _ = writeln!(
+                out,
+                "Not counted: {} failed beside other iterations, and never on its own.",
+                text::line(&entry.row.id())
+            );
+        }
+        out.extend(
+            self.uncollected
+                .iter()
+                .map(|it| format!("Not loaded: {}: {}\n", text::line(&it.unit), text::line(&it.error))),
+        );
+        out.extend(self.skipped.iter().map(|it| text::line(&it.why) + "\n"));
+
+        let statuses = [
+            Status::Flake,
+            Status::FlakeRace,
+            Status::FlakeSlow,
+            Status::Fail,
+            Status::Skip,
+            Status::Pending,
+            Status::Pass,
+        ];
+        let counts = statuses
+            .map(|status| (with(status).count(), status))
+            .into_iter()
+            .filter(|&(count, status)| count > 0 || status == Status::Flake);
+        let _ = writeln!(
+            out,
+            "{}",
+            style(counts.map(|(count, status)| format!("{count} {status}")).collect::<Vec<_>>().join(", ")).bold()
+        );
+        if with(Status::Pass).next().is_some() {
+            let _ = writeln!(
+                out,
+                "A test that passed could still fail up to {} of the time (95% sure). A higher --count lowers that.",
+                text::percent(self.could_have_missed)
+            );
+        }
+        let has_log = self.tests.iter().any(|entry| entry.failed.is_some());
+        let _ = writeln!(
+            out,
+            "Results are in {table}{}.",
+            if has_log { format!(", and the output of each failure in {log}") } else { String::new() }
+        );
+        if !self.complete {
+            let _ = writeln!(out, "To go on, run the same command with: --csv {}", shell::quote(table));
+        }
+        out
+    }
+
+    fn flake(&self, out: &mut String, entry: &Entry) {
+        let id = entry.row.id();
+        let _ =
+            writeln!(out, "\n{} {}", style(entry.row.status.to_string().to_uppercase()).red().bold(), text::line(&id));
+        if let Some(Failed { runs, failures, failure_rate, interval: (low, high), .. }) = entry.failed {
+            let mode = if entry.row.status == Status::FlakeRace { " with -race" } else { "" };
+            let [rate, low, high] = [failure_rate, low, high].map(text::percent);
+            let _ = writeln!(out, "  Failed {failures} of {runs} runs{mode}: {rate} (95% interval {low} to {high}).");
+        }
+        messages(out, entry);
+        let package = self.is_go.then(|| entry.row.package.clone());
+        let hunt = [output::program(), "hunt".into()]
+            .into_iter()
+            .chain(package)
+            .chain(["--only".into(), id])
+            .chain(self.flags.clone());
+        let _ = writeln!(out, "  {} {}", style("Find the cause:").dim(), style(text::line(&shell::join(hunt))).cyan());
+        if self.is_go {
+            let _ = writeln!(
+                out,
+                "  {} flakytest.Mark(t, \"URL of its issue\")",
+                style("Until it is fixed, start it with:").dim()
+            );
+        }
+    }
+}
+
+fn messages(out: &mut String, entry: &Entry) {
+    out.extend(
+        entry.failed.iter().flat_map(|failed| &failed.messages).map(|message| format!("  > {}\n", text::line(message))),
+    );
+}
+
+/// One test's part of the flake log.
+pub fn log_entry(row: &Row, stressed: &Stressed) -> String {
+    let title = if row.status == Status::Pass { "NOT COUNTED".into() } else { row.status.to_string().to_uppercase() };
+    let mut out = format!(
+        "=== {title}: {} ===\nPackage: {}\nTest: {}\nTimeout: {}\nPassed: {}/{}\n",
+        text::line(&row.id()),
+        text::line(&row.package),
+        text::line(&row.test),
+        text::time(stressed.timeout),
+        stressed.tally.passes(),
+        stressed.tally.runs,
+    );
+    for (failure, settings) in &stressed.failures {
+        let with: String = settings.iter().map(|setting| format!("With {setting}\n")).collect();
+        let _ = write!(out, "--- {}\n{with}{}\n", text::line(&failure.message), text::lines(&failure.transcript));
+    }
+    out + "\n"
+}

@@ -1,0 +1,231 @@
+//! Runs Go tests: each package is built once, and each trial is a new process of its test binary.
+
+pub mod arguments;
+mod discover;
+mod output;
+mod toolchain;
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use flakelab_diagnosis::{Conditions, Setting, Suite, TestId, Trial, Uncollected};
+
+use self::arguments::{Arguments, pattern};
+use self::output::{Reader, failure};
+use self::toolchain::{Package, Toolchain, first_error};
+use crate::engine::Recorder;
+use crate::process::{Process, describe};
+use crate::workspace::{Job, Project};
+use crate::{Halt, Runner, listed_with, shell};
+
+/// Linux takes no single argument above 128 kB.
+const LONGEST_PATTERN: usize = 100_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub go: Option<PathBuf>,
+    /// Whether to build with the race detector too.
+    pub race: bool,
+    /// Whether trials will ask for orders of their own.
+    pub reorders: bool,
+    /// Go tests cannot be watched for the services that they use. `go test` never runs one package twice at once.
+    pub keeps_packages_apart: bool,
+}
+
+pub struct Go {
+    toolchain: Toolchain,
+    arguments: Arguments,
+    /// The part of the user's `-run` that selects subtests.
+    subtests: String,
+    suite: Suite,
+    packages: Vec<Built>,
+    /// By test.
+    package_of: Vec<usize>,
+    project: Project,
+    keeps_packages_apart: bool,
+}
+
+struct Built {
+    package: Package,
+    plain: PathBuf,
+    raced: Option<PathBuf>,
+    ids: HashMap<String, TestId>,
+    turn: Mutex<()>,
+}
+
+impl Go {
+    /// Starts a test binary as `go test` would, but in the job's copy.
+    fn command(&self, job: &Job, built: &Built, binary: &Path) -> Command {
+        let folder = built
+            .package
+            .dir
+            .strip_prefix(&self.project.root)
+            .map_or(built.package.dir.clone(), |inside| job.root.join(inside));
+        let mut command = job.command(binary);
+        command
+            .current_dir(&folder)
+            .env("PWD", folder)
+            .env("PATH", listed_with("PATH", self.toolchain.root.join("bin").into(), ":"));
+        // The race detector would otherwise sleep for a second as it exits.
+        command.env("GORACE", listed_with("GORACE", "atexit_sleep_ms=0".into(), " "));
+        command
+    }
+
+    fn names(&self, tests: &[TestId]) -> Vec<&str> {
+        tests.iter().map(|&test| self.suite.tests[test].short_name()).collect()
+    }
+
+    fn ordered(&self, job: &Job, command: &mut Command, tests: &[TestId]) -> Result<()> {
+        if tests.len() > 1 {
+            fs::write(job.folder.join("order"), self.names(tests).join("\n"))?;
+            command.env("FLAKELAB_TEST_ORDER", job.folder.join("order"));
+        }
+        Ok(())
+    }
+
+    fn run_package(
+        &self,
+        job: &Job,
+        built: &Built,
+        tests: &[TestId],
+        conditions: &Conditions,
+        recorder: &mut Recorder,
+    ) -> Result<()> {
+        let binary = built.raced.as_ref().filter(|_| conditions.contains(&Setting::Race)).unwrap_or(&built.plain);
+        let mut command = self.command(job, built, binary);
+        command
+            .args(["-test.paniconexit0", "-test.v=test2json", "-test.run"])
+            .arg(pattern(&self.names(tests)) + &self.subtests);
+        command.args(self.arguments.test.iter().map(|flag| flag.spelt("test.")));
+        command.args(procs(conditions).map(|procs| format!("-test.parallel={procs}"))).args(&self.arguments.custom);
+        command.envs(variables(conditions));
+        self.ordered(job, &mut command, tests)?;
+
+        let _turn = self.keeps_packages_apart.then(|| built.turn.lock().unwrap_or_else(PoisonError::into_inner));
+        recorder.next_process();
+        let before = recorder.run.results.len();
+        let mut reader = Reader::new(&built.ids, true);
+        let status = reader.follow(&mut Process::capture(command)?, recorder)?;
+        let Some(status) = status.filter(|status| !status.success()) else { return Ok(()) };
+        match (&mut recorder.run.results[before..], tests) {
+            // Such as a leaked goroutine that TestMain looks for, or a race that shows after the test has ended.
+            ([result], [_]) if !result.outcome.failed() => {
+                result.outcome =
+                    failure(&reader.rest, &format!("it passed, and then its process {}", describe(status))).into();
+            }
+            ([], _) => recorder
+                .run
+                .uncollected
+                .push(Uncollected { unit: built.package.import_path.clone(), error: first_error(&reader.rest) }),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The `-shuffle` that gives this order, or None if there is none to be found.
+    fn shuffle(&self, job: &Job, built: &Built, tests: &[TestId]) -> Result<Option<String>> {
+        if tests.is_sorted() {
+            return Ok(Some("off".into()));
+        }
+        let mut command = self.command(job, built, &built.plain);
+        command.env("FLAKELAB_FIND_SHUFFLE", "1").args(["-test.list", "^$"]);
+        self.ordered(job, &mut command, tests)?;
+        let (output, _) = Process::capture(command)?.finish(Duration::from_secs(60), &Halt::default())?;
+        Ok(output
+            .lines()
+            .find_map(|line| line.strip_prefix("shuffle "))
+            .filter(|seed| *seed != "none")
+            .map(String::from))
+    }
+}
+
+impl Runner for Go {
+    fn suite(&self) -> &Suite {
+        &self.suite
+    }
+
+    fn run(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()> {
+        let mut by_package: Vec<(usize, Vec<TestId>)> = Vec::new();
+        let mut length = 0;
+        for &test in &trial.tests {
+            length += self.suite.tests[test].short_name().len() + 1;
+            match by_package.last_mut() {
+                Some((package, tests)) if *package == self.package_of[test] && length < LONGEST_PATTERN => {
+                    tests.push(test)
+                }
+                _ => {
+                    by_package.push((self.package_of[test], vec![test]));
+                    length = 0;
+                }
+            }
+        }
+        for (package, tests) in by_package {
+            if recorder.was_cut_short || recorder.halt.is_due() {
+                break;
+            }
+            self.run_package(job, &self.packages[package], &tests, &trial.conditions, recorder)?;
+        }
+        Ok(())
+    }
+
+    fn is_exclusive(&self) -> bool {
+        self.keeps_packages_apart && self.packages.len() == 1
+    }
+
+    fn plain_command(&self, job: &mut Job, trial: &Trial) -> Result<Option<String>> {
+        let package = self.package_of[trial.tests[0]];
+        let built = &self.packages[package];
+        let is_one_package = trial.involved().all(|&test| self.package_of[test] == package);
+        let Some(shuffle) = self.shuffle(job, built, &trial.tests)?.filter(|_| is_one_package) else { return Ok(None) };
+        let directory = self.project.directory();
+        let module = built.package.dir.ancestors().find(|folder| folder.join("go.mod").is_file());
+        // Another module's packages can only be named from inside it.
+        let inner =
+            module.and_then(|module| module.strip_prefix(&directory).ok()).filter(|inner| *inner != Path::new(""));
+        let start = inner.map_or(directory.clone(), |inner| directory.join(inner));
+        let target = match built.package.dir.strip_prefix(start) {
+            Ok(inside) if inside == Path::new("") => ".".into(),
+            Ok(inside) => format!("./{}", inside.display()),
+            Err(_) => built.package.import_path.clone(),
+        };
+
+        let mut words = vec![self.toolchain.name.clone()];
+        words.extend(inner.into_iter().flat_map(|inner| ["-C".into(), inner.to_string_lossy().into()]));
+        words.extend(["test", "-v", "-count=1"].map(String::from).into_iter().chain(self.arguments.flags()));
+        words.extend(trial.conditions.contains(&Setting::Race).then(|| "-race".into()));
+        words.extend((shuffle != "off").then(|| format!("-shuffle={shuffle}")));
+        words.extend(["-run".into(), pattern(&self.names(&trial.tests)) + &self.subtests, target]);
+        words.extend(
+            self.arguments.custom.first().map(|_| "-args".into()).into_iter().chain(self.arguments.custom.clone()),
+        );
+        let command = shell::assignments(&variables(&trial.conditions)) + &shell::join(words);
+        Ok(Some(if trial.earlier.is_empty() { command } else { format!("{command} && {command}") }))
+    }
+
+    fn observe(&self, job: &mut Job, trial: &Trial, command: &str, recorder: &mut Recorder) -> Result<Option<i32>> {
+        let built = &self.packages[self.package_of[trial.tests[0]]];
+        let _turn = built.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        recorder.next_process();
+        let status = Reader::new(&built.ids, false).follow(&mut Process::capture(job.shell(command))?, recorder)?;
+        Ok(status.and_then(|status| status.code()))
+    }
+}
+
+fn procs(conditions: &Conditions) -> Option<u32> {
+    conditions.iter().find_map(|setting| if let Setting::Procs(count) = setting { Some(*count) } else { None })
+}
+
+/// `-test.parallel` follows `GOMAXPROCS` unless the user has set it.
+fn variables(conditions: &Conditions) -> Vec<(&'static str, String)> {
+    let variable = |setting: &Setting| match setting {
+        Setting::Timezone(zone) => Some(("TZ", zone.clone())),
+        Setting::Procs(count) => Some(("GOMAXPROCS", count.to_string())),
+        _ => None,
+    };
+    conditions.iter().filter_map(variable).collect()
+}
