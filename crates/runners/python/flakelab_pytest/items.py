@@ -43,7 +43,11 @@ class Items:
 def _plain_id(item: pytest.Item) -> str:
     name = item.nodeid.encode("utf-8", "replace").decode()
     # With --dist loadgroup, a worker adds the group to the id.
-    return name.rpartition("@")[0] if getattr(item.config.option, "loadgroup", False) and name.rfind("@") > name.rfind("]") else name
+    return (
+        name.rpartition("@")[0]
+        if getattr(item.config.option, "loadgroup", False) and name.rfind("@") > name.rfind("]")
+        else name
+    )
 
 
 def _function(name: str) -> str:

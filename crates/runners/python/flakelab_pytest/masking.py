@@ -7,7 +7,9 @@ import re
 from . import setup
 
 MASK = "<masked>"
-_SECRET_NAME = r"(?i)pass(w|phrase|\b|_)|pwd.|secret|token|credential|auth(?!or\b)|api.?key|_key|private|cookie|dsn|signing"
+_SECRET_NAME = (
+    r"(?i)pass(w|phrase|\b|_)|pwd.|secret|token|credential|auth(?!or\b)|api.?key|_key|private|cookie|dsn|signing"
+)
 _LOOKS_SECRET = (
     r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)"  # credentials in a URL
     r"|(?<=Bearer )\S+"

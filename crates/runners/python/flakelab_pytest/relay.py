@@ -20,7 +20,10 @@ class Failures:
         report = (yield).get_result()
         if not report.failed or not call.excinfo:
             return
-        if call.excinfo.type is getattr(sys.modules.get("locale"), "Error", None) and "FLAKELAB_BUILT_LOCALE" in os.environ:
+        if (
+            call.excinfo.type is getattr(sys.modules.get("locale"), "Error", None)
+            and "FLAKELAB_BUILT_LOCALE" in os.environ
+        ):
             # Pointing the C library at a locale that flakelab built hides the system's own.
             report.flakelab = "skipped"
             return
@@ -57,7 +60,11 @@ class Relay:
         is_subtest = hasattr(report, "context")
         if report.failed and isinstance(self._outcomes.get(nodeid), str):
             self._outcomes[nodeid] = self._failure(report)
-        elif self._outcomes.get(nodeid) == "passed" and not is_subtest and (report.skipped or hasattr(report, "wasxfail")):
+        elif (
+            self._outcomes.get(nodeid) == "passed"
+            and not is_subtest
+            and (report.skipped or hasattr(report, "wasxfail"))
+        ):
             self._outcomes[nodeid] = "skipped"
         # pytest-xdist reports a crashed worker's test in a phase of its own.
         if report.when not in ("setup", "call") and nodeid in self._outcomes:

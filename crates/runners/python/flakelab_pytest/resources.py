@@ -92,7 +92,9 @@ def _name(path: Any, is_held: bool) -> str | None:
         absolute: str = setup.real.normpath(path if path[0] == "/" else f"{setup.real.getcwd()}/{path}")
     except OSError:
         return None
-    if any(part in absolute for part in _PRIVATE) or absolute.startswith(("/dev/", "/proc/", "/sys/", "/usr/", "/etc/")):
+    if any(part in absolute for part in _PRIVATE) or absolute.startswith(
+        ("/dev/", "/proc/", "/sys/", "/usr/", "/etc/")
+    ):
         return None
     if absolute.startswith(_TEMPORARY):
         return f"file $TMPDIR/{absolute[len(_TEMPORARY) :]}"

@@ -40,7 +40,8 @@ class Server:
                 "can_fork": not is_exclusive and not inheritance.has_threads(),
                 "has_preload": preload.IS_LOADED,
                 "draws_at_import": entropy.WhileCollecting.drew,
-                "kilobytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (1024 if sys.platform == "darwin" else 1),
+                "kilobytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+                // (1024 if sys.platform == "darwin" else 1),
             },
         )
         files = inheritance.open_files()
@@ -60,7 +61,11 @@ class Server:
 def _silence_progress(config: pytest.Config) -> None:
     """Nobody reads it, and it is a tenth of the cost of a quick test. Other plugins still need the reporter."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
-    for hook in (config.hook.pytest_runtest_logstart, config.hook.pytest_runtest_logreport, config.hook.pytest_runtest_logfinish):
+    for hook in (
+        config.hook.pytest_runtest_logstart,
+        config.hook.pytest_runtest_logreport,
+        config.hook.pytest_runtest_logfinish,
+    ):
         with contextlib.suppress(ValueError, AttributeError):
             hook._remove_plugin(reporter)
 

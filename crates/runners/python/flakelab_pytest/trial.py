@@ -47,7 +47,9 @@ class Trial:
         try:
             for item, following in zip(order, [*order[1:], None]):
                 # Running an item again needs its function-scoped fixtures torn down first.
-                session.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent if following is item else following)
+                session.config.hook.pytest_runtest_protocol(
+                    item=item, nextitem=item.parent if following is item else following
+                )
                 if following is item:
                     _renew(item)
                 if self.request["probe"] == "reseed":
@@ -117,7 +119,9 @@ class WorkerTrial(Trial):
         self.accept(request)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None, Any, None]:
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, Any, None]:
         yield
         overlap = self.request["overlap"]
         tests = Items(items).find([*self.request["tests"], *([overlap["other"]] if overlap else [])])

@@ -66,7 +66,11 @@ def show(value: Any, depth: int = 2) -> str:
         return repr(value[:1000])
     if kind is int and value.bit_length() > 1000:
         return "<large int>"
-    if kind in _SCALARS or type_module(kind) in _SAFE_MODULES or (type_module(kind) == "" and type_name(kind) == "Decimal"):
+    if (
+        kind in _SCALARS
+        or type_module(kind) in _SAFE_MODULES
+        or (type_module(kind) == "" and type_name(kind) == "Decimal")
+    ):
         return repr(value)
     if issubclass(kind, dict):
         items = (f"{show(key, 0)}: {_entry(key, item, depth - 1)}" for key, item in dict.items(value))

@@ -72,7 +72,9 @@ class Entries(Holder):
                 yield Change(self.label(key), before, after, functools.partial(self.put, key, before))
 
     def children(self) -> Iterable[tuple[str, Any]]:
-        items = [item for item in self.held.items() if can_hold(item[1]) and not (type(item[0]) is str and item[0] in _NOISE)]
+        items = [
+            item for item in self.held.items() if can_hold(item[1]) and not (type(item[0]) is str and item[0] in _NOISE)
+        ]
         return [(self.label(key), value) for key, value in items[: _MOST_CHILDREN * 5]]
 
 
@@ -141,7 +143,9 @@ class Items(Holder):
         (self.owner.update if type(self.owner) is set else self.owner.extend)(items)
 
     def children(self) -> Iterable[tuple[str, Any]]:
-        return [(f"{self.name}[{place}]", item) for place, item in enumerate(self.held[:_MOST_CHILDREN]) if can_hold(item)]
+        return [
+            (f"{self.name}[{place}]", item) for place, item in enumerate(self.held[:_MOST_CHILDREN]) if can_hold(item)
+        ]
 
 
 class Cache(Holder):
@@ -153,7 +157,9 @@ class Cache(Holder):
         held = [part for part in gc.get_referents(self.owner) if id(part) not in bookkeeping]
         results = [result for part in held if type(part) is dict for result in part.values()]
         if self.owner.cache_info().maxsize is not None:
-            results = [part for part in held if type(part) not in (dict, object) and not issubclass(type(part), type)][1::2]
+            results = [part for part in held if type(part) not in (dict, object) and not issubclass(type(part), type)][
+                1::2
+            ]
         return results
 
     def changes(self) -> Iterator[Change]:
@@ -193,7 +199,9 @@ def parts(name: str, value: Any) -> tuple[list[Holder], list[tuple[str, Any]]]:
     if kind is types.FunctionType:
         cells = {key: (_CELL, cell) for key, cell in zip(value.__code__.co_freevars, value.__closure__ or ())}
         cells.pop("__class__", None)
-        defaults = [(f"{name}.__defaults__[{place}]", default) for place, default in enumerate(value.__defaults__ or ())]
+        defaults = [
+            (f"{name}.__defaults__[{place}]", default) for place, default in enumerate(value.__defaults__ or ())
+        ]
         holders: list[Holder] = [Attributes(name, vars(value))] if vars(value) else []
         return [*holders, *([Slots(f"{name}.<locals>", cells)] if cells else [])], defaults
     if kind is dict:
@@ -228,5 +236,7 @@ def _instance_parts(name: str, value: Any) -> list[Holder]:
         if type(attributes) is dict:
             holders.append(Attributes(name, attributes))
     slotted = (attributes for attributes in classes if "__slots__" in attributes)
-    slots = {key: (slot, value) for it in slotted for key, slot in it.items() if type(slot) is types.MemberDescriptorType}
+    slots = {
+        key: (slot, value) for it in slotted for key, slot in it.items() if type(slot) is types.MemberDescriptorType
+    }
     return [*holders, *([Slots(name, slots)] if slots else [])]

@@ -46,13 +46,17 @@ def _directory() -> Any:
 
 def _gauges() -> dict[str, Gauge]:
     gauges = {
-        "os.getcwd()": Gauge(_directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path + "/") or "."),
+        "os.getcwd()": Gauge(
+            _directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path + "/") or "."
+        ),
         "os.umask()": Gauge(_umask, os.umask, lambda mask: Text(oct(mask))),
         "sys.path": Gauge(lambda: list(sys.path), _refill(sys.path)),
         "sys.argv": Gauge(lambda: list(sys.argv), _refill(sys.argv)),
         "sys.getrecursionlimit()": Gauge(sys.getrecursionlimit, sys.setrecursionlimit),
         "time.tzname": Gauge(lambda: time.tzname, lambda _: time.tzset()),
-        "locale.setlocale()": Gauge(lambda: locale.setlocale(locale.LC_ALL), functools.partial(locale.setlocale, locale.LC_ALL)),
+        "locale.setlocale()": Gauge(
+            lambda: locale.setlocale(locale.LC_ALL), functools.partial(locale.setlocale, locale.LC_ALL)
+        ),
         "warnings.filters": Gauge(lambda: list(warnings.filters), lambda filters: _refill(warnings.filters)(filters)),
         "logging.disable()": Gauge(lambda: logging.root.manager.disable, logging.disable),
         "socket.getdefaulttimeout()": Gauge(socket.getdefaulttimeout, socket.setdefaulttimeout),
@@ -93,23 +97,31 @@ class Process:
         changes = []
         for key, before, after in _differences(self._environment, environment, lambda _: UNSET):
             name, before, after = (value if value is UNSET else os.fsdecode(value) for value in (key, before, after))
-            changes.append(Change(f"os.environ[{name!r}]", before, after, functools.partial(_put, os.environ, name, before)))
+            changes.append(
+                Change(f"os.environ[{name!r}]", before, after, functools.partial(_put, os.environ, name, before))
+            )
         for name, before, after in _differences(self._readings, readings, lambda _: UNSET):
             gauge = self._gauges[name]
             shown = [gauge.show(value) for value in _without_common_items(before, after)]
             changes.append(Change(name, shown[0], shown[1], functools.partial(gauge.write, before)))
-        for (logger, field), before, after in _differences(self._loggers, loggers, lambda key: _LOGGER_DEFAULTS[key[1]]):
+        for (logger, field), before, after in _differences(
+            self._loggers, loggers, lambda key: _LOGGER_DEFAULTS[key[1]]
+        ):
             restore = functools.partial(_configure, logger, field, before)
             changes.append(Change(f"logging.getLogger({logger!r}).{field}", before, after, restore))
         if len(sys.modules) != len(self._modules) or sys.modules != self._modules:
             for name, before, after in _differences(self._modules, sys.modules, lambda _: UNSET):
-                changes.append(Change(f"sys.modules[{name!r}]", before, after, functools.partial(_put_module, name, before)))
+                changes.append(
+                    Change(f"sys.modules[{name!r}]", before, after, functools.partial(_put_module, name, before))
+                )
             self._modules = dict(sys.modules)
         self._readings, self._environment, self._loggers = readings, environment, loggers
         return changes
 
 
-def _differences(old: dict[Any, Any], new: dict[Any, Any], default: Callable[[Any], Any]) -> Iterator[tuple[Any, Any, Any]]:
+def _differences(
+    old: dict[Any, Any], new: dict[Any, Any], default: Callable[[Any], Any]
+) -> Iterator[tuple[Any, Any, Any]]:
     for key in {**old, **new} if old != new else ():
         before, after = (values[key] if key in values else default(key) for values in (old, new))
         if before is not after and before != after:
@@ -119,7 +131,9 @@ def _differences(old: dict[Any, Any], new: dict[Any, Any], default: Callable[[An
 def _without_common_items(before: Any, after: Any) -> tuple[Any, Any]:
     if type(before) is not list:
         return before, after
-    return tuple([Text("..."), *(item for item in one if item not in other)] for one, other in ((before, after), (after, before)))  # type: ignore[return-value]
+    return tuple(
+        [Text("..."), *(item for item in one if item not in other)] for one, other in ((before, after), (after, before))
+    )  # type: ignore[return-value]
 
 
 def _environment() -> dict[bytes, bytes]:

@@ -73,7 +73,9 @@ class Snapshot:
         if self._index is not None:
             views, lengths, values, viewless = self._index
             with contextlib.suppress(RuntimeError):
-                if list(map(len, views)) == lengths and all(map(operator.is_, itertools.chain.from_iterable(views), values)):
+                if list(map(len, views)) == lengths and all(
+                    map(operator.is_, itertools.chain.from_iterable(views), values)
+                ):
                     return viewless
         views = [holder.view for holder in self._holders if holder.view is not None]
         viewless = [holder for holder in self._holders if holder.view is None]

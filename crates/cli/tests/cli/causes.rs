@@ -1,0 +1,218 @@
+//! Causes and explanations that the planted suites do not have.
+
+use serde_json::json;
+
+use crate::project::{Project, finding};
+
+#[test]
+fn leaked_state_of_every_kind_is_named_and_proven() {
+    let project = Project::new(&[(
+        "test_state.py",
+        r#"
+import os, string, sys, time, pytest
+from unittest import mock
+
+CONFIG = {"db": {"pool": [1]}}
+
+class Hostile:
+    def __repr__(self): raise SystemExit("repr was called")
+    def __eq__(self, other): raise SystemExit("eq was called")
+    __hash__ = object.__hash__
+    @property
+    def __dict__(self): raise SystemExit("a property was called")
+
+CURRENT = None
+
+@pytest.fixture(scope="session")
+def basket(): return []
+
+def test_reads_nested(): assert CONFIG["db"]["pool"] == [1]
+def test_reads_directory(): assert os.path.exists("test_state.py")
+def test_reads_path(): assert "/plugins" not in sys.path
+def test_reads_modules(): assert "fake_driver" not in sys.modules
+def test_reads_clock(): assert time.ctime(0).endswith("1970")
+def test_reads_library(): assert len(string.digits) == 10
+def test_reads_fixture(basket): assert not basket
+def test_reads_object(): assert CURRENT is None
+
+def test_nested(): CONFIG["db"]["pool"].append(2)
+def test_directory(): os.chdir("/")
+def test_path(): sys.path.append("/plugins")
+def test_modules(): sys.modules["fake_driver"] = mock.Mock()
+def test_clock(): mock.patch("time.ctime", return_value="soon").start()
+def test_library(): string.digits = "01"
+def test_fixture(basket): basket.append("egg")
+def test_object(): globals()["CURRENT"] = Hostile()
+"#,
+    )]);
+    let report = project.hunt("--dimensions order");
+    for (kind, state, after) in [
+        ("nested", "test_state.CONFIG['db']['pool']", "[1, 2]"),
+        ("directory", "os.getcwd()", "'/'"),
+        ("path", "sys.path", "[..., '/plugins']"),
+        ("modules", "sys.modules['fake_driver']", "<Mock object>"),
+        ("clock", "time.ctime", "<MagicMock object>"),
+        ("library", "string.digits", "'01'"),
+        ("fixture", "fixture basket", "['egg']"),
+        ("object", "test_state.CURRENT", "<Hostile object>"),
+    ] {
+        let found = finding(&report, &format!("test_reads_{kind}"));
+        assert_eq!(found["culprits"], json!([format!("test_state.py::test_{kind}")]));
+        let leaked = &found["leaked_state"][0];
+        assert_eq!(
+            [&leaked["name"], &leaked["after"], &leaked["proven"]],
+            [&json!(state), &json!(after), &json!(true)]
+        );
+    }
+    assert_eq!(report["verdicts"]["deterministic_pass"], 8);
+}
+
+#[test]
+fn secrets_are_masked_in_every_output_unless_asked_for() {
+    let source = r#"
+import os
+SETTINGS = {"api_token": None}
+def test_no_login(): assert os.environ.get("LOGIN") is None
+def test_no_token(): assert not SETTINGS["api_token"]
+def test_logs_in(): os.environ["LOGIN"] = "hunter2-opensesame"
+def test_sets_token(): SETTINGS["api_token"] = os.environ["DEPLOY_TOKEN"]
+"#;
+    let project = Project::new(&[("test_a.py", source)]).with("DEPLOY_TOKEN", "swordfish");
+    let hunt = "flakelab hunt --dimensions order --annotations --markdown out.md";
+    let output = project.sh(&format!(
+        "{hunt} --json; {hunt}; flakelab repro test_no_login --after test_logs_in; cat out.md .flakelab/*.json"
+    ));
+    assert!(
+        !output.stdout.contains("opensesame")
+            && !output.stdout.contains("swordfish")
+            && !output.stderr.contains("swordfish"),
+        "{output:?}"
+    );
+    output.says("os.environ['LOGIN']: <unset> -> <masked>");
+    project.sh(&format!("{hunt} --show-secrets")).says("'hunter2-opensesame'").says("'swordfish'");
+}
+
+#[test]
+fn rare_draws_from_every_source_get_their_seed() {
+    let source = r#"
+import os, random, uuid, numpy
+def test_legacy(): assert numpy.random.randint(20) != 0
+def test_generator(): assert numpy.random.default_rng().integers(20) != 0
+def test_uuid(): assert not uuid.uuid4().hex.startswith("0")
+def test_bytes(): assert os.urandom(1)[0] >= 12
+def test_seeded_by_the_suite():
+    random.seed(3)
+    assert random.randrange(1000) == 243
+"#;
+    let project = Project::new(&[("test_a.py", source)]);
+    let report = project.hunt("--dimensions seed");
+    for test in ["test_legacy", "test_generator", "test_uuid", "test_bytes"] {
+        assert_eq!(finding(&report, test)["causes"], json!(["random"]));
+    }
+    assert_eq!(report["verdicts"]["deterministic_pass"], 1);
+    project.check_commands(finding(&report, "test_uuid"));
+}
+
+#[test]
+fn suites_that_fake_time_and_files_are_not_upset() {
+    let source = r#"
+import datetime, os, time, freezegun, pytest
+@freezegun.freeze_time("2012-01-14")
+def test_frozen(): assert datetime.date.today().year == 2012 and time.time() == 1326499200
+@pytest.mark.parametrize("n", range(3))
+def test_fake_files(fs, n):
+    fs.create_file("/data/a", contents="x")
+    assert os.listdir("/data") == ["a"] and os.stat("/data/a").st_size == 1
+"#;
+    let report = Project::new(&[("test_a.py", source)]).hunt("--dimensions order,seed,clock,files,parallel");
+    assert_eq!((&report["findings"], &report["verdicts"]["deterministic_pass"]), (&json!([]), &json!(4)));
+}
+
+#[test]
+fn a_placebo_clears_a_test_that_any_move_of_the_clock_breaks() {
+    let source = r#"
+import time
+def test_new_file_is_new(tmp_path):
+    (tmp_path / "a").touch()
+    assert abs((tmp_path / "a").stat().st_mtime - time.time()) < 60
+"#;
+    assert_eq!(Project::new(&[("test_a.py", source)]).hunt("--dimensions clock")["findings"], json!([]));
+}
+
+#[test]
+fn a_thread_that_wakes_late_is_traced_to_the_line_that_waits() {
+    let source = r#"import threading, time
+def test_nap():
+    ready, done = threading.Event(), []
+    thread = threading.Thread(target=lambda: (ready.set(), time.sleep(0.005), done.append(1)))
+    thread.start()
+    ready.wait()
+    time.sleep(0.15)
+    finished = bool(done)
+    thread.join()
+    assert finished
+"#;
+    let report = Project::new(&[("test_a.py", source)]).hunt("--dimensions timing");
+    let found = finding(&report, "test_nap");
+    assert_eq!(found["causes"], json!(["timing"]));
+    assert!(found["hint"].as_str().unwrap().contains("test_a.py:7"), "{found:#}");
+}
+
+#[test]
+fn a_second_time_in_one_process_is_tried_only_when_thorough() {
+    let project =
+        Project::new(&[("test_a.py", "SEEN = []\ndef test_once():\n    SEEN.append(1)\n    assert len(SEEN) == 1\n")]);
+    assert_eq!(project.hunt("--dimensions repeat")["findings"], json!([]));
+    let report = project.hunt("--dimensions repeat --thorough");
+    assert_eq!(finding(&report, "test_once")["causes"], json!(["repeat"]));
+    project.check_commands(finding(&report, "test_once"));
+}
+
+#[test]
+fn a_test_that_flips_with_everything_pinned_is_not_blamed_on_a_dimension() {
+    // It fails on every third run, whatever the conditions.
+    let source = r#"
+import os
+def test_outside():
+    with open(os.environ["OUTSIDE"] + "/runs", "a") as runs:
+        runs.write("x")
+        assert runs.tell() % 3 != 0
+"#;
+    let report = Project::new(&[("test_a.py", source)]).hunt("--jobs 1 --dimensions order,seed,environment");
+    let found = finding(&report, "test_outside");
+    assert_eq!(
+        [&found["verdict"], &found["causes"], &found["repro"]],
+        [&json!("flaky"), &json!(["unknown"]), &json!(null)]
+    );
+}
+
+#[test]
+fn a_test_that_only_a_fork_breaks_is_run_in_fresh_processes() {
+    let project = Project::new(&[(
+        "test_a.py",
+        "import os\nPID = os.getpid()\ndef test_same_process(): assert os.getpid() == PID\n",
+    )]);
+    assert_eq!(project.hunt("--dimensions order")["findings"], json!([]));
+}
+
+#[test]
+fn an_order_that_a_conftest_enforces_is_kept() {
+    let project = Project::new(&[
+        ("conftest.py", "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)\n"),
+        ("test_a.py", "SEEN = []\ndef test_1(): assert not SEEN\ndef test_2(): SEEN.append(1)\n"),
+    ]);
+    assert_eq!(project.hunt("--dimensions order")["findings"], json!([]));
+}
+
+#[test]
+fn workers_that_pick_their_own_resource_do_not_clash() {
+    let source = r#"
+import os, time, pytest
+@pytest.mark.parametrize("n", range(2))
+def test_lock(worker_id, n):
+    os.mkdir(worker_id)
+    time.sleep(0.02)
+    os.rmdir(worker_id)
+"#;
+    assert_eq!(Project::new(&[("test_a.py", source)]).hunt("--dimensions parallel")["findings"], json!([]));
+}
