@@ -49,3 +49,41 @@ need_go() {
 need_locales() {
   [ "$(uname)" != Linux ] || from_debian /usr/share/i18n/locales/de_DE locales
 }
+
+need_node() {
+  local packages="vitest@4 @vitest/coverage-v8@4 @playwright/test@1"
+  command -v npm >/dev/null || PATH=$(from_conda nodejs nodejs):$PATH
+  [ "$(cat "$TOOLS/node/packages" 2>/dev/null)" = "$packages" ] && return
+  mkdir -p "$TOOLS/node"
+  # shellcheck disable=SC2086
+  npm install --silent --no-audit --no-fund --prefix "$TOOLS/node" $packages
+  echo "$packages" >"$TOOLS/node/packages"
+}
+
+# Runs a PostgreSQL that takes TLS connections only, until the script ends. Sets TEST_POSTGRES and TEST_POSTGRES_CA.
+start_postgres() {
+  local bin port
+  bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | tail -n 1)
+  [ -x "$bin/initdb" ] || bin=$(dirname "$(command -v initdb || echo "$(from_conda postgresql postgresql)/initdb")")
+  port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+  POSTGRES=$(mktemp -d)
+  PG_CTL=("$bin/pg_ctl" --silent --pgdata "$POSTGRES/data")
+  (
+    cd "$POSTGRES"
+    certify() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "$@" 2>/dev/null; }
+    certify -subj /CN=authority -keyout ca.key -out ca.crt
+    certify -subj /CN=localhost -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key \
+      -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
+    echo "hostssl all all 127.0.0.1/32 trust" >hba.conf
+  )
+  # PostgreSQL refuses to run as root.
+  if [ "$(id -u)" = 0 ]; then
+    chown -R nobody "$POSTGRES"
+    PG_CTL=(env --chdir=/ runuser -u nobody -- "${PG_CTL[@]}")
+  fi
+  trap '"${PG_CTL[@]}" stop --mode immediate; rm -rf "$POSTGRES"' EXIT
+  "${PG_CTL[@]}" initdb -o "--username flakelab --encoding UTF8 --no-sync --auth trust"
+  "${PG_CTL[@]}" start --log "$POSTGRES/log" -o "-h 127.0.0.1 -p $port -k $POSTGRES -c hba_file=$POSTGRES/hba.conf \
+    -c ssl=on -c ssl_cert_file=$POSTGRES/server.crt -c ssl_key_file=$POSTGRES/server.key"
+  export TEST_POSTGRES=postgres://flakelab@localhost:$port TEST_POSTGRES_CA=$POSTGRES/ca.crt PATH=$PATH:$bin
+}

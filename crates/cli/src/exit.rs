@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use console::style;
-use flakelab_runners::UserError;
+use flakelab_diagnosis::UserError;
 
 use crate::output::{note, text};
 
@@ -15,6 +15,8 @@ pub enum Exit {
     /// Nothing flaky was found, but not every test was looked at.
     Unscanned,
     Interrupted,
+    /// The status of the user's own command.
+    Command(u8),
 }
 
 impl Exit {
@@ -42,6 +44,7 @@ impl From<Exit> for ExitCode {
             Exit::Usage => 3,
             Exit::Unscanned => 4,
             Exit::Interrupted => 130,
+            Exit::Command(status) => status,
         })
     }
 }

@@ -3,7 +3,6 @@
 mod commands;
 mod exit;
 mod output;
-mod reports;
 mod settings;
 mod state;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command};
-use flakelab_runners::UserError;
+use flakelab_diagnosis::UserError;
 use toml::{Table, Value};
 
 /// Flags under this heading describe one trial, and make no sense as standing settings.

@@ -1,14 +1,15 @@
 //! What flakelab keeps in `.flakelab/` between commands.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use flakelab_diagnosis::UserError;
 use flakelab_diagnosis::report::{Report, Trigger};
-use flakelab_runners::UserError;
+use flakelab_history::write_atomically;
 use serde::{Deserialize, Serialize};
 
-const FOLDER: &str = ".flakelab";
+pub const FOLDER: &str = ".flakelab";
 const LAST_HUNT: &str = ".flakelab/last-hunt.json";
 const FORMAT: u32 = 1;
 
@@ -63,13 +64,4 @@ impl LastHunt {
 pub fn create_folder(folder: &Path) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     std::fs::write(folder.join(".gitignore"), "*\n")
-}
-
-/// A reader, or a crash, sees the old file or the new one and never a part.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-    let mut file = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    Ok(file.persist(path).map(drop)?)
 }

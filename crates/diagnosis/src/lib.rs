@@ -3,6 +3,7 @@
 //! A [`Trial`] runs a list of tests under a set of [`Conditions`]. This crate never runs one itself: it asks a
 //! [`Lab`], so the same logic works on pytest, on Go and on a simulated suite.
 
+mod error;
 pub mod hunt;
 mod lab;
 mod model;
@@ -10,9 +11,11 @@ pub mod report;
 mod shrink;
 pub mod stats;
 pub mod stress;
+pub mod text;
 mod timing;
 pub mod verify;
 
+pub use error::UserError;
 pub use lab::{Claim, Lab, Stage, Stop};
 pub use model::*;
 pub use timing::first_run;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 const LONGEST_MESSAGE: usize = 4000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Report {
     pub format: Format,
     /// In the order that they ran, as far as the format shows it.
@@ -55,9 +56,14 @@ pub struct Case {
     pub environment: Option<String>,
     pub attempts: Vec<Attempt>,
     /// The attempts may be repeats, or separate tests, so a later pass does not make up for a failure.
+    #[serde(default)]
     pub every_attempt_counts: bool,
     /// A Go test that failed only because a subtest did.
+    #[serde(default)]
     pub failed_through_subtests: bool,
+    /// A Go test that called Tailscale's `flakytest.Mark`.
+    #[serde(default)]
+    pub is_marked_flaky: bool,
 }
 
 /// Where a report says that a test is.
@@ -101,7 +107,15 @@ impl Attempt {
 
 impl Case {
     pub fn new(place: Place, name: String, attempts: Vec<Attempt>) -> Self {
-        Self { place, name, environment: None, attempts, every_attempt_counts: false, failed_through_subtests: false }
+        Self {
+            place,
+            name,
+            environment: None,
+            attempts,
+            every_attempt_counts: false,
+            failed_through_subtests: false,
+            is_marked_flaky: false,
+        }
     }
 
     pub fn ever_failed(&self) -> bool {
@@ -117,7 +131,7 @@ impl Case {
 
 impl Report {
     /// Two tests with one name stay two tests: the second becomes `name#2`.
-    pub(crate) fn number_namesakes(&mut self) {
+    pub fn number_namesakes(&mut self) {
         let mut seen = HashMap::new();
         let count = |case: &'_ Case| (case.place.clone(), case.name.clone(), case.environment.clone());
         for case in &mut self.cases {

@@ -2,18 +2,17 @@
 //! [`Runner`] knows how one test framework runs it.
 
 mod engine;
-mod error;
 pub mod go;
 mod process;
 pub mod pytest;
+pub mod recording;
 mod runner;
 pub mod shell;
 mod surroundings;
 mod workspace;
 
 pub use engine::{Engine, Limits, Progress, Replay};
-pub use error::UserError;
-pub use process::{Halt, janitor, listed_with};
+pub use process::{Halt, janitor};
 pub use runner::{Runner, Target};
 pub use surroundings::is_zone;
 pub use workspace::Workspace;

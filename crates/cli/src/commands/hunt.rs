@@ -7,19 +7,22 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use flakelab_diagnosis::hunt::{Lead, Options, hunt};
-use flakelab_diagnosis::report::Report;
-use flakelab_diagnosis::{Dimension, TestId};
-use flakelab_runners::{Target, UserError};
+use flakelab_diagnosis::report::{Finding, Report, Verdict};
+use flakelab_diagnosis::{Dimension, TestId, UserError};
+use flakelab_history::views::FailedRun;
+use flakelab_history::write_atomically;
+use flakelab_runners::Target;
 use jiff::ZonedDateTime;
 use strum::VariantArray;
 
+use super::history::{self, Access, HistoryArgs};
 use super::lab::{self, Bench, LabArgs, Plan};
-use super::leads::{self, Elsewhere};
+use super::leads;
 use crate::exit::Exit;
 use crate::output::progress::Display;
 use crate::output::{self, ci, findings};
+use crate::settings;
 use crate::state::LastHunt;
-use crate::{reports, settings};
 
 #[derive(Args)]
 pub struct Hunt {
@@ -32,6 +35,9 @@ pub struct Hunt {
     /// Diagnose the tests that failed in this report, starting from the order that they ran in
     #[arg(long, value_name = "REPORT")]
     from: Vec<PathBuf>,
+    /// Diagnose the N noisiest tests in the history, starting from the orders in which they failed
+    #[arg(long, value_name = "N", conflicts_with = "from")]
+    top: Option<NonZero<u8>>,
     /// Spend a few runs of the suite (the default)
     #[arg(long, overrides_with = "thorough")]
     fast: bool,
@@ -65,9 +71,14 @@ pub struct Hunt {
     /// Append a Markdown report to this file, such as $GITHUB_STEP_SUMMARY
     #[arg(long, value_name = "FILE", help_heading = "Reports")]
     markdown: Option<PathBuf>,
+    /// Write the findings and their evidence as one web page
+    #[arg(long, value_name = "FILE", help_heading = "Reports")]
+    html: Option<PathBuf>,
     /// Print a GitHub annotation at each finding's test [default: in GitHub Actions]
     #[arg(long, help_heading = "Reports")]
     annotations: bool,
+    #[command(flatten)]
+    history: HistoryArgs,
     #[command(flatten)]
     lab: LabArgs,
 }
@@ -82,6 +93,7 @@ impl Hunt {
         let began = Instant::now();
         // Opened first, so that a bad path does not cost a whole hunt.
         let markdown = self.markdown.as_deref().map(output::open_to_append).transpose()?;
+        self.html.as_deref().map(output::open_to_append).transpose()?;
         let elsewhere = self.failed_runs()?;
         let dimensions =
             if self.dimensions.is_empty() { Dimension::VARIANTS.to_vec() } else { self.dimensions.clone() };
@@ -130,23 +142,52 @@ impl Hunt {
         if let Some(mut file) = markdown {
             std::io::Write::write_all(&mut file, ci::markdown(&report).as_bytes())?;
         }
+        if let Some(path) = &self.html {
+            write_atomically(path, flakelab_web::hunt_page(&report).as_bytes())
+                .map_err(|error| output::cannot_write(path, &error))?;
+        }
         Ok(lab::exit(stop, exit(&report)))
     }
 
-    fn failed_runs(&self) -> Result<Vec<Elsewhere>, UserError> {
-        let read = |path: &PathBuf| Elsewhere::from_report(path, &reports::parse(path, &reports::read(path)?)?);
-        let runs = self.from.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-        if !runs.is_empty() && runs.iter().all(|run| run.failures.is_empty()) {
-            return Err(UserError::new(
-                "no test failed in that report",
-                "Give the report of a run that failed, or hunt without --from.",
-            ));
-        }
-        Ok(runs)
+    fn failed_runs(&self) -> Result<Vec<FailedRun>> {
+        let (runs, nothing) = match self.top {
+            Some(count) => {
+                let runs = self.history.open(&history::repository()?, Access::Read)?.failed_runs(count.get().into())?;
+                (
+                    runs,
+                    UserError::new(
+                        "the history has no flaky test",
+                        "Record runs with flakelab run, or hunt without --top.",
+                    ),
+                )
+            }
+            None if self.from.is_empty() => return Ok(Vec::new()),
+            None => {
+                let runs = self.from.iter().map(|path| leads::from_report(path)).collect::<Result<_, _>>()?;
+                (
+                    runs,
+                    UserError::new(
+                        "no test failed in that report",
+                        "Give the report of a run that failed, or hunt without --from.",
+                    ),
+                )
+            }
+        };
+        if runs.iter().all(|run| run.failures.is_empty()) { Err(nothing.into()) } else { Ok(runs) }
     }
 
     /// A hunt that did not look at every test keeps what earlier ones found about the rest.
     fn remember(&self, report: &Report, only: Option<Vec<String>>) {
+        let selector = |finding: &Finding| match (&finding.file, finding.test.split_once("::")) {
+            (Some(file), Some((_, name))) if !file.ends_with(".go") => format!("{file}::{name}"),
+            _ => finding.test.clone(),
+        };
+        // A hunt that was cut short must not replace a diagnosis with "unfinished".
+        let findings =
+            report.findings.iter().filter(|finding| report.complete || finding.verdict != Verdict::Inconclusive);
+        self.history
+            .remember("hunt", &findings.map(|finding| (selector(finding), finding.clone())).collect::<Vec<_>>());
+
         let mut stored = LastHunt::new(report, self.lab.python.clone(), self.paths.clone(), self.lab.arguments.clone());
         let mut earlier = LastHunt::load().ok().filter(|it| it.paths == stored.paths).map_or(Vec::new(), |it| it.tests);
         earlier.retain(|old| !report.complete || only.as_ref().is_some_and(|only| !only.contains(&old.test)));

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use flakelab_diagnosis::{Lab, Stop, Suite, TestId};
+use flakelab_diagnosis::{Lab, Stop, Suite, TestId, UserError};
 use flakelab_runners::go::{self, Go};
 use flakelab_runners::pytest::{self, Pytest};
-use flakelab_runners::{Engine, Halt, Limits, Runner, Target, UserError, Workspace};
+use flakelab_runners::{Engine, Halt, Limits, Runner, Target, Workspace};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::repro;

@@ -4,41 +4,31 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use flakelab_diagnosis::hunt::Lead;
-use flakelab_diagnosis::{Suite, TestId};
+use flakelab_diagnosis::{Suite, TestId, UserError};
+use flakelab_history::views::FailedRun;
 use flakelab_reports::identity::{Checkout, Origin, key};
-use flakelab_reports::{Report, Status};
-use flakelab_runners::UserError;
-use jiff::Timestamp;
+use flakelab_reports::{Case, Status, files};
 
 use crate::output::{note, text};
 
-/// A run in which tests failed, with its tests as the report or the history names them.
-pub struct Elsewhere {
-    pub order: Vec<String>,
-    /// Each with the first line of its failure.
-    pub failures: Vec<(String, String)>,
-    pub at: Option<Timestamp>,
-}
-
-impl Elsewhere {
-    pub fn from_report(path: &Path, report: &Report) -> Result<Self, UserError> {
-        let order = Checkout::default().identify(&report.cases, Origin::default()).unwrap_or_default();
-        let failure = |(id, case): (&String, &flakelab_reports::Case)| {
-            let failed = case.attempts.iter().find(|attempt| attempt.status == Status::Fail)?;
-            Some((id.clone(), failed.message.lines().next().unwrap_or_default().into()))
-        };
-        let failures: Vec<_> = order.iter().zip(&report.cases).filter_map(failure).collect();
-        if let (Some(error), true) = (report.errors.first(), failures.is_empty()) {
-            return Err(UserError::new(
-                format!("no test failed in {}; the error was outside them: {error}", path.display()),
-                "Fix that error.",
-            ));
-        }
-        Ok(Self { order, failures, at: report.started })
+pub fn from_report(path: &Path) -> Result<FailedRun, UserError> {
+    let report = files::parse(path, &files::read(path)?)?;
+    let order = Checkout::default().identify(&report.cases, Origin::default()).unwrap_or_default();
+    let failure = |(id, case): (&String, &Case)| {
+        let failed = case.attempts.iter().find(|attempt| attempt.status == Status::Fail)?;
+        Some((id.clone(), failed.message.lines().next().unwrap_or_default().into()))
+    };
+    let failures: Vec<_> = order.iter().zip(&report.cases).filter_map(failure).collect();
+    if let (Some(error), true) = (report.errors.first(), failures.is_empty()) {
+        return Err(UserError::new(
+            format!("no test failed in {}; the error was outside them: {error}", path.display()),
+            "Fix that error.",
+        ));
     }
+    Ok(FailedRun { order, failures, at: report.started })
 }
 
-pub fn resolve(suite: &Suite, runs: &[Elsewhere]) -> Result<Vec<Lead>, UserError> {
+pub fn resolve(suite: &Suite, runs: &[FailedRun]) -> Result<Vec<Lead>, UserError> {
     let by_key: HashMap<_, _> = suite.ids().map(|id| (key(&suite.tests[id].name), id)).collect();
     let id = |name: &str| -> Option<TestId> {
         // A Go subtest is run through its parent.

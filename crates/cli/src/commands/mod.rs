@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod history;
 mod hunt;
 mod lab;
 mod leads;
@@ -25,6 +26,24 @@ pub enum Command {
     Verify(verify::Verify),
     /// Run each test alone, many times
     Stress(stress::Stress),
+    /// Run a test command, record its results and honour the quarantine
+    Run(history::run::Run),
+    /// Record reports that already exist
+    Ingest(history::ingest::Ingest),
+    /// List the flaky tests by cost, and the regressed ones
+    Rank(history::rank::Rank),
+    /// Show one test's history
+    Show(history::show::Show),
+    /// Keep known flakes from failing builds
+    Quarantine(history::quarantine::Quarantine),
+    /// Show the history in a browser, or share it with a team
+    Serve(history::serve::Serve),
+    /// Manage the tokens of a team's server
+    Token(history::upkeep::Token),
+    /// Remove old runs from the history
+    Prune(history::upkeep::Prune),
+    /// Copy a history into another database, such as PostgreSQL
+    Migrate(history::upkeep::Migrate),
     /// Print the JSON Schema of `hunt --json`
     Schema,
     /// Print a completion script for a shell
@@ -38,6 +57,15 @@ impl Command {
             Self::Repro(repro) => return repro.run(),
             Self::Verify(verify) => return verify.run(),
             Self::Stress(stress) => return stress.run(),
+            Self::Run(command) => return command.run(),
+            Self::Ingest(command) => return command.run(),
+            Self::Rank(command) => return command.run(),
+            Self::Show(command) => return command.run(),
+            Self::Quarantine(command) => return command.run(),
+            Self::Serve(command) => return command.run(),
+            Self::Token(command) => return command.run(),
+            Self::Prune(command) => return command.run(),
+            Self::Migrate(command) => return command.run(),
             Self::Schema => output::json(&schemars::schema_for!(Report))?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

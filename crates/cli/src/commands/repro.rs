@@ -7,10 +7,10 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_diagnosis::{
-    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Probe, Run, Setting, Suite, Trial,
+    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Probe, Run, Setting, Suite, Trial, UserError,
 };
 use flakelab_diagnosis::{Patience, TestId};
-use flakelab_runners::{Replay, Target, UserError, is_zone, shell};
+use flakelab_runners::{Replay, Target, is_zone, shell};
 use jiff::Timestamp;
 use serde_json::json;
 

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use flakelab_diagnosis::report::words::{caveats, facts, groups, headline, totals};
 use flakelab_diagnosis::report::{Report, Verdict};
 
-use super::findings::{caveats, facts, groups, headline, totals};
 use super::text;
 
 pub fn markdown(report: &Report) -> String {

@@ -2,6 +2,7 @@
 
 pub mod ci;
 pub mod findings;
+pub mod marks;
 pub mod progress;
 pub mod text;
 
@@ -11,7 +12,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use flakelab_runners::UserError;
+use flakelab_diagnosis::UserError;
 use serde::Serialize;
 
 /// Unlike `print!`, it does not panic when the reader has gone, as after `| head`.
@@ -26,6 +27,18 @@ pub fn note(line: impl Display) {
 pub fn json(document: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(document)? + "\n");
     Ok(())
+}
+
+/// Keeps stdout free for a JSON document while `work`, and the programs that it starts, print.
+pub fn with_stdout_on_stderr<T>(is_wanted: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    if !is_wanted {
+        return work();
+    }
+    let stdout = std::os::fd::AsFd::as_fd(&std::io::stdout()).try_clone_to_owned()?;
+    nix::unistd::dup2_stdout(std::io::stderr())?;
+    let result = work();
+    nix::unistd::dup2_stdout(stdout)?;
+    result
 }
 
 pub fn open_to_append(path: &Path) -> Result<File, UserError> {

@@ -196,6 +196,13 @@ fn a_test_that_only_a_fork_breaks_is_run_in_fresh_processes() {
 }
 
 #[test]
+fn a_test_that_notices_flakelab_is_not_called_broken() {
+    let source = "import inspect\ndef test_stack(): assert not any('flakelab_pytest' in it.filename for it in inspect.stack())\n";
+    let report = Project::new(&[("test_a.py", source)]).hunt("--dimensions order");
+    assert_eq!(finding(&report, "test_stack")["verdict"], "inconclusive");
+}
+
+#[test]
 fn an_order_that_a_conftest_enforces_is_kept() {
     let project = Project::new(&[
         ("conftest.py", "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)\n"),

@@ -33,6 +33,7 @@ pub enum Conclusion {
 pub enum Doubt {
     DidNotRepeat,
     OnlyElsewhere,
+    OnlyInTrials,
     /// It passed in a scan, and now fails under the same conditions.
     StoppedPassing,
     /// It fails once the suite is collected, but no file that holds tests does that.

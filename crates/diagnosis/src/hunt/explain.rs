@@ -78,27 +78,33 @@ impl Proof<'_, '_, '_> {
     }
 
     fn prove(&mut self, changes: &[Change]) -> Result<Option<Vec<Change>>, Stop> {
-        let mut changes = changes.to_vec();
-        changes.sort_by_key(|change| !self.prober.session.known_state.contains(&change.name));
-        let mut proven = None;
-        for (nth, change) in changes.iter().enumerate().take(MORE_SINGLES) {
-            if nth == SINGLES.min(changes.len() - 1) && nth > 0 && self.undoes(&changes)? {
-                // The search favours later items, and the likeliest change comes first.
-                let unlikeliest_first: Vec<_> = changes.iter().rev().cloned().collect();
-                let needed =
-                    shrink(&unlikeliest_first, 1, |lists| lists.iter().map(|list| self.undoes(list)).collect())?;
-                proven = Some(needed.into_iter().rev().collect());
-                break;
-            }
-            if self.undoes(std::slice::from_ref(change))? {
-                proven = Some(vec![change.clone()]);
-                break;
+        let Some(mut proven) = self.find(changes)? else { return Ok(None) };
+        proven.iter_mut().for_each(|change| change.proven = true);
+        let names = proven.iter().map(|change| change.name.clone()).collect();
+        let known = &mut self.prober.session.known_state;
+        known.retain(|known| *known != names);
+        known.push(names);
+        Ok(Some(proven))
+    }
+
+    /// Tries what explained other victims, then the likeliest changes, then all together, then a few more singly.
+    fn find(&mut self, changes: &[Change]) -> Result<Option<Vec<Change>>, Stop> {
+        let named = |names: &Vec<String>| {
+            names.iter().map(|name| changes.iter().find(|it| it.name == *name).cloned()).collect()
+        };
+        let mut guesses: Vec<Vec<Change>> =
+            self.prober.session.known_state.iter().rev().filter_map(named).take(SINGLES).collect();
+        let mut singles = changes.iter().take(MORE_SINGLES).map(|change| vec![change.clone()]);
+        guesses.extend(singles.by_ref().take(SINGLES));
+        // Shrinking favours later items, and the likeliest change comes first.
+        guesses.extend((changes.len() > 1).then(|| changes.iter().rev().cloned().collect()));
+        for guess in guesses.into_iter().chain(singles) {
+            if self.undoes(&guess)? {
+                let mut needed = shrink(&guess, 1, |lists| lists.iter().map(|list| self.undoes(list)).collect())?;
+                needed.sort_by_key(|change| changes.iter().position(|ranked| ranked == change));
+                return Ok(Some(needed));
             }
         }
-        for change in proven.iter_mut().flatten() {
-            change.proven = true;
-            self.prober.session.known_state.push(change.name.clone());
-        }
-        Ok(proven)
+        Ok(None)
     }
 }

@@ -70,7 +70,8 @@ impl Hunt<'_> {
                 }
             }
         }
-        self.diagnose(true)
+        self.diagnose(true)?;
+        prove::check_broken(&mut self.session, &mut self.conclusions)
     }
 
     /// Whether candidates should be diagnosed as they turn up, since the scans may not be needed or not finish.

@@ -1,5 +1,7 @@
 //! The last step: a finding stands only if the commands printed with it do what it says, in fresh processes.
 
+use std::collections::BTreeMap;
+
 use super::case::{Arm, Case, Companion, Conclusion, Doubt, Factor, is_provoked};
 use super::isolate::{Prober, Want};
 use super::session::Session;
@@ -22,6 +24,33 @@ pub fn prove(session: &mut Session, mut found: Vec<(TestId, Vec<Case>)>) -> Resu
         }
     }
     Ok(found.into_iter().map(|(test, cases)| (test, conclude(session, test, cases))).collect())
+}
+
+/// A test is called broken only if a plain command fails it too. One command stands for each distinct failure.
+pub fn check_broken(session: &mut Session, conclusions: &mut BTreeMap<TestId, Conclusion>) -> Result<(), Stop> {
+    let mut distinct = BTreeMap::new();
+    for (&test, conclusion) in conclusions.iter() {
+        if let Conclusion::AlwaysFails { failure, .. } = conclusion {
+            distinct.entry(failure.signature.clone()).or_insert(test);
+        }
+    }
+    let passes = |&test: &TestId| Claim { trial: Trial::of([test]).importing(&[]), failure: None, attempts: 1 };
+    let commands = session.lab.commands(&distinct.values().map(passes).collect::<Vec<_>>());
+    session.lab.stopped().map_or(Ok(()), Err)?;
+    let passing: Vec<_> = distinct
+        .into_keys()
+        .zip(commands)
+        .filter(|(_, command)| command.is_some())
+        .map(|(signature, _)| signature)
+        .collect();
+    for conclusion in conclusions.values_mut() {
+        if let Conclusion::AlwaysFails { failure, alone } = conclusion
+            && passing.contains(&failure.signature)
+        {
+            *conclusion = Conclusion::Unclear { failure: failure.clone(), alone: *alone, why: Doubt::OnlyInTrials };
+        }
+    }
+    Ok(())
 }
 
 fn conclude(session: &Session, test: TestId, cases: Vec<Case>) -> Conclusion {
@@ -118,7 +147,10 @@ fn add_imports(session: &mut Session, case: &mut Case) -> Result<(), Stop> {
     let prober = &mut Prober::new(session, subject(&case.trigger.trial));
     let fails = Want::Failure(case.failure.signature.clone());
     let tries = case.trigger.tally.attempts_to_fail();
-    let trigger_needs_them = !prober.shows(&case.trigger.trial.importing(&[]), &fails, tries)?;
+    let trigger_needs_them = prober
+        .judge(&vec![case.trigger.trial.importing(&[]); tries as usize], &Want::Pass)?
+        .iter()
+        .all(|&passed| passed);
     let mut holds = |units: &[String]| {
         Ok(prober.shows(&case.control.trial.importing(units), &Want::Pass, 1)?
             && prober.shows(&case.trigger.trial.importing(units), &fails, tries)?)

@@ -22,7 +22,9 @@ pub struct Session<'a> {
     pub backgrounds: Vec<Conditions>,
     /// One polluter often has many victims, so what explained one test is tried first on the next.
     pub known_culprits: Vec<Vec<TestId>>,
-    pub known_state: Vec<String>,
+    pub known_state: Vec<Vec<String>>,
+    /// What the last test that ran alone took beyond its time in the baseline, where others had built its fixtures.
+    pub set_up: Duration,
     /// Set once a forked trial and a fresh process have disagreed.
     pub avoids_forks: bool,
     pub skipped: Vec<Skipped>,
@@ -42,6 +44,7 @@ impl<'a> Session<'a> {
             backgrounds: Vec::new(),
             known_culprits: Vec::new(),
             known_state: Vec::new(),
+            set_up: Duration::ZERO,
             avoids_forks: false,
             skipped: suite.skipped.iter().filter(is_asked_for).cloned().collect(),
             untried: Vec::new(),
@@ -105,7 +108,7 @@ impl<'a> Session<'a> {
 
     /// What a trial should cost, if its process is prepared.
     pub fn cost(&self, trial: &Trial) -> Duration {
-        self.overhead() + trial.involved().map(|&test| self.durations[test]).sum::<Duration>()
+        self.overhead() + self.set_up + trial.involved().map(|&test| self.durations[test]).sum::<Duration>()
     }
 
     /// What one plain run of the suite takes.
@@ -116,7 +119,7 @@ impl<'a> Session<'a> {
     /// Time for one kind of extra trial: a share of a plain run, and a little more so that small suites get them all.
     pub fn allowance(&self, share: f64) -> Duration {
         let allowance = (self.plain_run() + Duration::from_millis(700)).mul_f64(share);
-        if self.options.thorough { allowance * 20 } else { allowance }
+        if self.options.thorough { allowance * 8 } else { allowance }
     }
 
     /// Each purpose has a stream of its own, so that one part of the plan does not shift another.

@@ -62,6 +62,11 @@ fn doubt(session: &Session, test: TestId, why: Doubt) -> (String, String) {
             "failed, but no one variable makes it fail again".into(),
             "Try --thorough with --only and this test, or measure it with flakelab stress.".into(),
         ),
+        Doubt::OnlyInTrials => (
+            "failed in every trial, but passed under a plain command".into(),
+            "It may notice flakelab itself, as a test that inspects the call stack does. Nothing is claimed about it."
+                .into(),
+        ),
         Doubt::OnlyElsewhere => (
             "failed in the reported run, but under nothing that was tried here".into(),
             "Compare that machine's versions, variables and services with this one's, or run this hunt there.".into(),

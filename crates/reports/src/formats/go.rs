@@ -11,6 +11,8 @@ use crate::{Attempt, Case, Format, Place, Report, Status};
 /// Of a test's output, the end is kept.
 const LONGEST_OUTPUT: usize = 1 << 16;
 
+const FLAKY_MARK: &str = "flakytest: this is a known flaky test";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Event {
@@ -41,6 +43,7 @@ struct Running {
     output: String,
     is_paused: bool,
     has_failed_subtest: bool,
+    is_marked_flaky: bool,
 }
 
 pub fn is_event(line: &str) -> bool {
@@ -95,6 +98,9 @@ impl Package {
         match (event.action.as_str(), self.running.get_mut(&test)) {
             ("run", _) => drop(self.running.insert(test, Running::default())),
             ("pause" | "cont", Some(running)) => running.is_paused = event.action == "pause",
+            ("output", Some(running)) if event.output.trim_start().starts_with(FLAKY_MARK) => {
+                running.is_marked_flaky = true
+            }
             ("output", Some(running)) if !is_framing(&event.output) => {
                 running.output.push_str(&event.output);
                 if running.output.len() > 2 * LONGEST_OUTPUT {
@@ -120,6 +126,7 @@ impl Package {
                 .push(Case { every_attempt_counts: true, ..Case::new(Place::Named(package.into()), test, Vec::new()) });
         }
         let case = &mut self.cases[place];
+        case.is_marked_flaky |= running.is_marked_flaky;
         if status == Status::Fail {
             let is_innocent = running.has_failed_subtest && running.output.trim().is_empty();
             case.failed_through_subtests = is_innocent && (case.failed_through_subtests || !case.ever_failed());

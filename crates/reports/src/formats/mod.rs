@@ -11,8 +11,6 @@ use serde::de::IgnoredAny;
 
 use crate::Report;
 
-pub const LARGEST_REPORT: u64 = 1 << 30;
-
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}, column {column}: {problem}")]
 pub struct Malformed {

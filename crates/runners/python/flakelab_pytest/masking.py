@@ -24,6 +24,7 @@ def is_secret_name(name: str) -> bool:
 
 def scrub(text: str) -> str:
     """Masks what looks like a secret, and the values of variables that are named like one or that tests have set."""
+    text = text.replace(setup.ROOT + "/", "")
     if setup.SHOW_SECRETS:
         return text
     variables = [*_at_start.items(), *setup.real.environ.items()]

@@ -16,25 +16,30 @@ class Failures:
     """Describes each failure on its report, which pytest-xdist carries from a worker to the controller."""
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if not report.failed or not call.excinfo:
             return
-        if (
-            call.excinfo.type is getattr(sys.modules.get("locale"), "Error", None)
-            and "FLAKELAB_BUILT_LOCALE" in os.environ
-        ):
-            # Pointing the C library at a locale that flakelab built hides the system's own.
+        if _is_our_doing(call.excinfo):
             report.flakelab = "skipped"
             return
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(call.excinfo.tb)]
-        own = [f" at {setup.relative(file)}:{line}" for file, line in frames if setup.is_project_file(file)]
-        signature = call.excinfo.typename + "".join(own[-1:])
+        # The test's own line says best whether two failures are one: deeper code may be imported from elsewhere.
+        own = [frame for frame in frames if frame[0] == str(item.path)] or [it for it in frames if setup.is_project_file(it[0])]
+        signature = call.excinfo.typename + "".join(f" at {setup.relative(file)}:{line}" for file, line in own[-1:])
         report.flakelab = {"failed": {"signature": signature, "message": _first_line(call.excinfo.exconly(True))}}
 
 
+def _is_our_doing(error: pytest.ExceptionInfo[BaseException]) -> bool:
+    # Pointing the C library at a locale that flakelab built hides the system's own.
+    if error.type is getattr(sys.modules.get("locale"), "Error", None):
+        return "FLAKELAB_BUILT_LOCALE" in os.environ
+    # Hypothesis refuses to run a method a second time in one process.
+    return error.typename == "FailedHealthCheck" and "different executors" in str(error.value)
+
+
 def _first_line(text: str) -> str:
-    return masking.scrub(text.strip().partition("\n")[0].replace(setup.ROOT + "/", ""))[:300]
+    return masking.scrub(text.strip().partition("\n")[0])[:300]
 
 
 class Relay:

@@ -90,7 +90,7 @@ def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inher
                     channel.mute()
                 channel.send("forked", os.getpid())
                 # A fork reseeds `random`, even when the suite had seeded it.
-                _set_random_state(random._inst, random_state)  # type: ignore[attr-defined]
+                _set_random_state(random._inst, random_state)
                 inheritance.reopen(files)
                 atexit._clear()
                 if overlap:
@@ -99,7 +99,7 @@ def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inher
                 atexit._run_exitfuncs()
                 os._exit(0)
             except BaseException:
-                sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+                sys.excepthook(*sys.exc_info())
             finally:
                 os._exit(1)
         with contextlib.suppress(OSError):

@@ -48,4 +48,4 @@ def relative(path: str) -> str:
     """The path as the user would write it."""
     if path.startswith(START_DIRECTORY + "/"):
         return path[len(START_DIRECTORY) + 1 :]
-    return str(real.relpath(path, START_DIRECTORY)) if path.startswith(ROOT + "/") else path
+    return str(real.relpath(path, START_DIRECTORY)) if (path + "/").startswith(ROOT + "/") else path

@@ -142,8 +142,8 @@ def _turn_among_trials() -> Iterator[None]:
 
 
 def _renew(item: pytest.Item) -> None:
-    """Gives a method a new instance, as a second test would get."""
-    if getattr(item, "cls", None) is not None:
+    """Gives a method a new instance, as a second test would get. Hypothesis insists on the same one."""
+    if getattr(item, "cls", None) is not None and not hasattr(getattr(item, "function", None), "hypothesis"):
         vars(item).pop("_instance", None)
         vars(item)["_obj"] = None
     item._report_sections.clear()

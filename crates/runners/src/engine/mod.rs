@@ -11,14 +11,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Collect, Lab, Probe, Run, Stage, Stop, Suite, TestId, Trial};
+use flakelab_diagnosis::{Claim, Collect, Lab, Probe, Run, Stage, Stop, Suite, TestId, Trial, UserError};
 
 use self::knowledge::Knowledge;
 pub use self::recorder::Recorder;
 use self::schedule::Task;
+use crate::Runner;
 use crate::process::Process;
 use crate::workspace::{Job, Workspace};
-use crate::{Runner, UserError};
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -218,8 +218,11 @@ impl Lab for Engine<'_> {
         self.share(&trials, true, |job, task| {
             let began = Instant::now();
             let command = self.prove(job, &claims[task])?;
-            self.progress
-                .finished(job.number, began.elapsed(), &|| command.clone().unwrap_or("a command did not hold".into()));
+            self.progress.finished(job.number, began.elapsed(), &|| {
+                let names = self.runner.suite().names(&claims[task].trial.tests).join(" ");
+                let claimed = if claims[task].failure.is_some() { "fail in the same way" } else { "pass" };
+                command.clone().unwrap_or(format!("the command for {names} did not {claimed}"))
+            });
             Ok(command)
         })
     }

@@ -72,6 +72,14 @@ impl Arguments {
         self.build.extract_if(.., is_named).chain(self.test.extract_if(.., is_named)).last()?.value
     }
 
+    pub fn is_on(&self, name: &str) -> bool {
+        self.build
+            .iter()
+            .chain(&self.test)
+            .rfind(|flag| flag.name == name)
+            .is_some_and(|flag| flag.value.as_deref() != Some("false"))
+    }
+
     /// The flags that go before the packages on a `go test` command line.
     pub fn flags(&self) -> impl Iterator<Item = String> {
         self.build.iter().chain(&self.test).map(|flag| flag.spelt(""))

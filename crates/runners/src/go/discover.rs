@@ -7,14 +7,14 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, Test, Uncollected};
+use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, Test, Uncollected, UserError};
 
 use super::arguments::Arguments;
 use super::toolchain::{Package, Toolchain, first_error};
 use super::{Built, Go, Options};
 use crate::process::Process;
 use crate::workspace::Workspace;
-use crate::{Target, UserError, surroundings};
+use crate::{Target, surroundings};
 
 /// These would spoil a trial, or are flakelab's to decide.
 const OVERRIDDEN: [&str; 14] = [

@@ -19,9 +19,9 @@ use self::arguments::{Arguments, pattern};
 use self::output::{Reader, failure};
 use self::toolchain::{Package, Toolchain, first_error};
 use crate::engine::Recorder;
-use crate::process::{Process, describe};
+use crate::process::{Process, describe, listed_with};
 use crate::workspace::{Job, Project};
-use crate::{Halt, Runner, listed_with, shell};
+use crate::{Halt, Runner, shell};
 
 /// Linux takes no single argument above 128 kB.
 const LONGEST_PATTERN: usize = 100_000;

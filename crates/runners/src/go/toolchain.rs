@@ -7,12 +7,13 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
+use flakelab_diagnosis::UserError;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::Halt;
 use crate::process::Process;
 use crate::workspace::{Workspace, remove};
-use crate::{Halt, UserError};
 
 const LONGEST_BUILD: Duration = Duration::from_secs(3600);
 const ORDER_SOURCE: &str = include_str!("../../go/order_test.go");

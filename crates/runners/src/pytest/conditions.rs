@@ -1,9 +1,8 @@
 //! How a trial's conditions reach pytest.
 
-use flakelab_diagnosis::{Conditions, Setting};
+use flakelab_diagnosis::{Conditions, Setting, UserError};
 
 use super::protocol::Delay;
-use crate::UserError;
 use crate::surroundings::Locale;
 
 /// Conditions, sorted by how they are applied.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite};
+use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, UserError};
 
 use super::interpreter::Interpreter;
 use super::launch::Launcher;
@@ -13,7 +13,7 @@ use super::protocol::Collected;
 use super::server::{Key, Server};
 use super::{Options, Pytest};
 use crate::workspace::{Job, Workspace};
-use crate::{Target, UserError, shell, surroundings};
+use crate::{Target, shell, surroundings};
 
 impl Pytest {
     pub fn discover(workspace: &Workspace, target: &Target, options: &Options) -> Result<Self> {
@@ -89,7 +89,7 @@ fn first_server(launcher: &mut Launcher, workspace: &Workspace, target: &Target)
         Err(error) => error.cause.clone(),
     };
     // Many projects run only as `python -m pytest`.
-    if errors.contains("ModuleNotFoundError") && !workspace.halt.is_due() {
+    if errors.contains("No module named") && !workspace.halt.is_due() {
         let count = |result: &Result<(Server, Duration), UserError>| {
             result.as_ref().map_or(0, |(server, _)| server.collected.tests.len())
         };

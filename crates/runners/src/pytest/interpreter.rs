@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::UserError;
+use flakelab_diagnosis::UserError;
+
 use crate::workspace::Project;
 
 #[derive(Clone, Debug)]

@@ -82,8 +82,12 @@ impl Pytest {
 
     /// The files to collect, in the order in which a plain command imports them.
     fn files(&self, trial: &Trial) -> Vec<String> {
-        let own = self.suite.units(trial.involved().copied());
-        let Collect::Also(extra) = &trial.collect else { return own };
+        let mut tests: Vec<_> = trial.involved().copied().collect();
+        let Collect::Also(extra) = &trial.collect else {
+            tests.sort_unstable();
+            return self.suite.units(tests);
+        };
+        let own = self.suite.units(tests);
         let first_own = self.units.iter().position(|unit| own.contains(unit)).unwrap_or(0);
         let extra_in = |units: &[String]| {
             units.iter().filter(|unit| extra.contains(unit) && !own.contains(unit)).cloned().collect::<Vec<_>>()

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use flakelab_diagnosis::Change;
+use flakelab_diagnosis::{Change, UserError};
 
 use super::copy::{Copier, remove};
 use super::tree::{Difference, Tree};
 use super::{Project, SCRATCH_VARIABLE};
-use crate::UserError;
 
 const TEMPORARY: &str = "$TMPDIR";
 

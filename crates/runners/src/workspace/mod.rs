@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
+use flakelab_diagnosis::UserError;
 
 pub use self::copy::remove;
 pub use self::job::{Job, Overlay};
+use crate::Halt;
 use crate::process::janitor::Janitor;
-use crate::{Halt, UserError};
 
 pub const SCRATCH_VARIABLE: &str = "FLAKELAB_SCRATCH";
 const PREFIX: &str = "flakelab-";

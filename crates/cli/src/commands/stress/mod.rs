@@ -11,11 +11,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{ArgAction, Args};
 use flakelab_diagnosis::stress::{Options, Order, Status, stress};
-use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, TestId, Trial, first_run};
-use flakelab_runners::{Target, UserError};
+use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, TestId, Trial, UserError, first_run};
+use flakelab_runners::Target;
 
 use self::summary::{Entry, Failed, Summary};
 use self::table::{Row, Table};
+use super::history::HistoryArgs;
 use super::lab::{self, Bench, LabArgs, Plan};
 use crate::exit::Exit;
 use crate::output::progress::Display;
@@ -70,6 +71,8 @@ pub struct Stress {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    history: HistoryArgs,
+    #[command(flatten)]
     lab: LabArgs,
 }
 
@@ -89,7 +92,8 @@ fn timeout(text: &str) -> Result<Timeout, String> {
 
 /// Go's flags have one dash, as in `-count=100`.
 pub fn with_two_dashes(arguments: &mut [OsString]) {
-    let own = arguments.iter_mut().skip_while(|word| *word != "stress").take_while(|word| *word != "--");
+    let is_stress = arguments.get(1).is_some_and(|command| command == "stress");
+    let own = arguments.iter_mut().take_while(|word| is_stress && *word != "--");
     for word in own {
         let name = word.to_str().and_then(|word| word.strip_prefix('-')).and_then(|flag| flag.split('=').next());
         if name.is_some_and(|name| {
@@ -136,6 +140,7 @@ impl Stress {
         else {
             return Ok(Exit::Interrupted);
         };
+        self.history.remember("stress", &summary.findings());
         if self.json {
             output::json(&summary)?;
         } else {

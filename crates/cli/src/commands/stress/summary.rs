@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use console::style;
+use flakelab_diagnosis::report::{Evidence, Explanation, Finding, Verdict};
 use flakelab_diagnosis::stats::rate_that_could_hide;
 use flakelab_diagnosis::stress::{Status, Stressed};
 use flakelab_diagnosis::{Skipped, Uncollected};
@@ -70,6 +71,49 @@ pub fn could_have_missed(rows: &[Row], count: u32, modes: u32) -> f64 {
 }
 
 impl Summary {
+    /// The flakes of this run, in the form in which the history keeps them.
+    pub fn findings(&self) -> Vec<(String, Finding)> {
+        let finding = |Entry { row, failed }: &Entry| {
+            let failed = failed.as_ref().filter(|_| row.status.is_flaky())?;
+            let is_race = row.status == Status::FlakeRace;
+            let explanation = Explanation {
+                summary: if is_race { "fails under the race detector" } else { "passes and fails when run alone" }
+                    .into(),
+                failure: failed.messages.first().cloned().unwrap_or_default(),
+                evidence: vec![Evidence {
+                    condition: if is_race { "with -race" } else { "alone" }.into(),
+                    runs: failed.runs,
+                    failures: failed.failures,
+                }],
+                hint: format!("To find the cause: {}", self.hunt_command(row)),
+                ..Explanation::default()
+            };
+            Some((
+                row.id(),
+                Finding {
+                    test: row.id(),
+                    file: None,
+                    line: None,
+                    verdict: Verdict::Flaky,
+                    explanation,
+                    also: Vec::new(),
+                },
+            ))
+        };
+        self.tests.iter().filter_map(finding).collect()
+    }
+
+    fn hunt_command(&self, row: &Row) -> String {
+        let package = self.is_go.then(|| row.package.clone());
+        shell::join(
+            [output::program(), "hunt".into()]
+                .into_iter()
+                .chain(package)
+                .chain(["--only".into(), row.id()])
+                .chain(self.flags.clone()),
+        )
+    }
+
     pub fn render(&self, table: &str, log: &str) -> String {
         let mut out = String::new();
         for entry in self.tests.iter().filter(|entry| entry.row.status.is_flaky()) {
@@ -147,13 +191,13 @@ impl Summary {
             let _ = writeln!(out, "  Failed {failures} of {runs} runs{mode}: {rate} (95% interval {low} to {high}).");
         }
         messages(out, entry);
-        let package = self.is_go.then(|| entry.row.package.clone());
-        let hunt = [output::program(), "hunt".into()]
-            .into_iter()
-            .chain(package)
-            .chain(["--only".into(), id])
-            .chain(self.flags.clone());
-        let _ = writeln!(out, "  {} {}", style("Find the cause:").dim(), style(text::line(&shell::join(hunt))).cyan());
+
+        let _ = writeln!(
+            out,
+            "  {} {}",
+            style("Find the cause:").dim(),
+            style(text::line(&self.hunt_command(&entry.row))).cyan()
+        );
         if self.is_go {
             let _ = writeln!(
                 out,

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
+use flakelab_diagnosis::UserError;
 use flakelab_diagnosis::stress::Status;
-use flakelab_runners::UserError;
+use flakelab_history::write_atomically;
 use serde::{Deserialize, Serialize};
 
 use crate::output::cannot_write;
-use crate::state::write_atomically;
 
 const COLUMNS: [&str; 5] = ["package", "test", "baseline_ms", "pass_count", "status"];
 /// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe comes first.

@@ -2,7 +2,7 @@
 
 use super::probing::{Prober, Want};
 use super::{companions, search};
-use crate::hunt::case::{Arm, Case, Factor};
+use crate::hunt::case::{Arm, Case, Factor, is_provoked};
 use crate::hunt::scan::moments;
 use crate::stats::{Tally, chance_of_coincidence};
 use crate::{Failure, Listing, Outcome, Setting, Stop, Trial};
@@ -33,6 +33,13 @@ pub fn case(prober: &mut Prober, with: Trial, want: &Want) -> Result<Option<Case
         _ if !culprits.is_empty() => (Factor::After(culprits), lone),
         (_, Some(setting)) => {
             let without = neutralised(prober, &with, setting, want)?;
+            if *want != Want::Pass
+                && is_provoked(&without)
+                && prober.judge(&[without.clone(), without.clone()], want)? == [true; 2]
+            {
+                prober.upset_by.push(setting.cause());
+                return Ok(None);
+            }
             let failing = if *want == Want::Pass { &without } else { &with };
             let stated =
                 failing.conditions.iter().chain(&*prober.session.suite.ambient).find(|it| it.same_variable(setting));

@@ -49,6 +49,9 @@ fn passes_alone(prober: &mut Prober, failures: &[Sighting]) -> Result<Conclusion
     for tries in [1, 6] {
         for sighting in failures.iter().take(LEADS) {
             let Some(failure) = sighting.outcome().failure() else { continue };
+            if prober.is_upset_by(sighting.trial()) {
+                continue;
+            }
             // Order leads, and workers add nothing to it.
             if sighting.trial().parallel.is_some() && cases.iter().any(|case| case.factor.cause() == Cause::Polluted) {
                 continue;
@@ -74,7 +77,7 @@ fn passes_alone(prober: &mut Prober, failures: &[Sighting]) -> Result<Conclusion
             cases.sort_by_key(Case::causes);
             return Ok(Conclusion::Explained(cases));
         }
-        if let Some(noisy) = noise(prober, true)? {
+        if let Some(noisy) = noise(prober, !failures.iter().all(|sighting| prober.is_upset_by(sighting.trial())))? {
             return Ok(noisy);
         }
     }

@@ -3,7 +3,7 @@
 use crate::hunt::case::is_provoked;
 use crate::hunt::session::Session;
 use crate::stats::Tally;
-use crate::{Failure, FailureKind, Outcome, Patience, Run, Stop, TestId, Trial};
+use crate::{Cause, Failure, FailureKind, Outcome, Patience, Run, Stop, TestId, Trial};
 
 /// The outcome that a search is after.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +35,8 @@ pub struct Prober<'s, 'a> {
     pub has_reproduced: bool,
     /// Whether it passed when no other file was collected.
     pub passes_by_itself: bool,
+    /// The provocations whose placebo it fails too.
+    pub upset_by: Vec<Cause>,
     /// Replays of long lists of tests so far. They are what makes a search costly.
     pub long_replays: u32,
 }
@@ -49,6 +51,7 @@ impl<'s, 'a> Prober<'s, 'a> {
             real_failure: None,
             has_reproduced: false,
             passes_by_itself: false,
+            upset_by: Vec::new(),
             long_replays: 0,
         }
     }
@@ -58,8 +61,16 @@ impl<'s, 'a> Prober<'s, 'a> {
         Trial::of([self.test])
     }
 
+    pub fn is_upset_by(&self, trial: &Trial) -> bool {
+        trial.conditions.iter().any(|setting| self.upset_by.contains(&setting.cause()))
+    }
+
     pub fn run_alone(&mut self) -> Result<Outcome, Stop> {
-        let outcome = self.run(&[self.base()])?[0].outcome(self.test).clone();
+        let run = self.run(&[self.base()])?.remove(0);
+        let outcome = run.outcome(self.test).clone();
+        if let Some(result) = run.result(self.test).filter(|_| !outcome.hung()) {
+            self.session.set_up = result.duration.saturating_sub(self.session.durations[self.test]);
+        }
         if outcome != Outcome::Skipped {
             self.alone.record(outcome.failed());
         }

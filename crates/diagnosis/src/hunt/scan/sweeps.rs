@@ -38,7 +38,7 @@ pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
     let kept_apart = session.wanted().into_iter().filter(|&test| !session.may_overlap(test)).count();
     if session.tries(Dimension::Parallel, Cause::Parallel) && kept_apart > 0 {
         let why = format!(
-            "{kept_apart} tests may talk to a service, so they never ran side by side; --share-services allows it"
+            "{kept_apart} tests may talk to a service, so they never ran side by side; if each FLAKELAB_JOB gets its own database, --share-services allows it"
         );
         session.skip(Dimension::Parallel, why);
     }

@@ -7,6 +7,7 @@ import contextlib
 import contextvars
 import functools
 import gc
+import threading
 import types
 from typing import Any, Collection, Iterable, Iterator
 
@@ -216,6 +217,8 @@ def parts(name: str, value: Any) -> tuple[list[Holder], list[tuple[str, Any]]]:
         return [Cache(name, value)], []
     if kind is contextvars.ContextVar:
         return [ContextValue(name, value)], []
+    if issubclass(kind, threading.local):
+        return [Attributes(name, threading.local.__getattribute__(value, "__dict__"))], []
     if issubclass(kind, type):
         return [ClassAttributes(name, value)], []
     return _instance_parts(name, value), []

@@ -47,7 +47,7 @@ def _directory() -> Any:
 def _gauges() -> dict[str, Gauge]:
     gauges = {
         "os.getcwd()": Gauge(
-            _directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path + "/") or "."
+            _directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path)
         ),
         "os.umask()": Gauge(_umask, os.umask, lambda mask: Text(oct(mask))),
         "sys.path": Gauge(lambda: list(sys.path), _refill(sys.path)),
@@ -59,6 +59,7 @@ def _gauges() -> dict[str, Gauge]:
         ),
         "warnings.filters": Gauge(lambda: list(warnings.filters), lambda filters: _refill(warnings.filters)(filters)),
         "logging.disable()": Gauge(lambda: logging.root.manager.disable, logging.disable),
+        "logging.getLoggerClass()": Gauge(logging.getLoggerClass, logging.setLoggerClass),
         "socket.getdefaulttimeout()": Gauge(socket.getdefaulttimeout, socket.setdefaulttimeout),
         # Unless the suite seeded it, every test gets a new state anyway.
         "random.getstate()": Gauge(

@@ -24,7 +24,7 @@ _LARGEST_CONTAINER = 20_000
 _OFTEN_PATCHED = {"builtins", "time", "datetime", "os", "random", "socket", "subprocess", "uuid"}
 _MACHINERY = {"_pytest", "pytest", "pluggy", "flakelab_pytest", "xdist", "execnet", "linecache", "__main__"}
 _MACHINERY |= {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "warnings", "_warnings"}
-_MODULE_DICT = types.ModuleType.__dict__["__dict__"].__get__
+_MODULE_DICT = vars(types.ModuleType)["__dict__"].__get__
 
 
 class Snapshot:
@@ -61,11 +61,10 @@ class Snapshot:
                 changes += found
         self._walk([(change.name, change.after) for change in changes if holders.can_hold(change.after)])
         # Importing a library is not a leak worth reporting for every test that does it first.
-        is_import = lambda change: change.before is UNSET and change.name.startswith("sys.modules")  # noqa: E731
         return changes + [
             change
             for change in self._process.advance()
-            if not is_import(change) or self._depth == "libraries" or _is_own(change.after) is not False
+            if not _is_import(change) or self._depth == "libraries" or _is_own(change.after) is not False
         ]
 
     def _possibly_changed(self) -> list[Holder]:
@@ -127,6 +126,10 @@ class Snapshot:
                         self._index = None
                         children += holder.children()
                 queue.extend((*child, depth + 1) for child in children if depth < _DEEPEST)
+
+
+def _is_import(change: Change) -> bool:
+    return change.before is UNSET and change.name.startswith("sys.modules")
 
 
 def _is_own(module: object) -> bool | None:

@@ -1,5 +1,7 @@
 //! What a hunt concludes. `hunt --json` prints a [`Report`].
 
+pub mod words;
+
 use std::time::Duration;
 
 use schemars::JsonSchema;

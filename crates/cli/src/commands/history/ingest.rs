@@ -1,0 +1,119 @@
+use std::collections::BTreeSet;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use flakelab_diagnosis::UserError;
+use flakelab_history::{Receipt, Upload};
+use flakelab_reports::files;
+use serde_json::json;
+
+use super::{Access, HistoryArgs, RunArgs, outbox, repository};
+use crate::exit::Exit;
+use crate::output::{self, note, text};
+
+#[derive(Args)]
+pub struct Ingest {
+    /// Reports or saved runs: files, folders or globs. `-`, or none, is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<String>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    about: RunArgs,
+    #[command(flatten)]
+    history: HistoryArgs,
+}
+
+impl Ingest {
+    pub fn run(self) -> Result<Exit> {
+        let repository = repository()?;
+        let checkout = repository.checkout();
+        let (mut uploads, mut reports, mut started) = (Vec::new(), Vec::new(), None);
+        let (mut errors, mut advice, mut cached) = (Vec::new(), BTreeSet::new(), 0);
+        // Every file is read before any is stored, so that one bad file leaves the history as it was.
+        for path in self.paths()? {
+            let bytes = files::read(&path)?;
+            if let Some(saved) = saved_run(&path, &bytes)? {
+                uploads.push(saved);
+                continue;
+            }
+            let report = files::parse(&path, &bytes)?;
+            let ids = self.about.identify(&repository, &checkout, Some(&path), &report)?;
+            let shows_a_retry = report.cases.iter().any(|case| case.attempts.len() > 1 && !case.is_failing());
+            advice.extend(report.format.how_to_see_retries().filter(|_| !shows_a_retry));
+            errors.extend(report.errors.iter().cloned());
+            cached += report.cached;
+            started = started.into_iter().chain(report.started).min();
+            reports.push(self.about.evidence(&bytes, report, ids));
+        }
+        if !reports.is_empty() {
+            uploads.push(Upload { reports, ..self.about.context(&repository, false, started) });
+        }
+
+        let history = self.history.open(&repository, Access::Write)?;
+        let mut receipt = Receipt::default();
+        for upload in &uploads {
+            receipt += history.record(upload)?;
+        }
+        outbox::send(&self.history, &repository, &*history);
+
+        errors.iter().for_each(|error| note(format!("An error outside any test: {}", text::line(error))));
+        advice.iter().for_each(|how| {
+            note(format!("This format can show a test that passed on a retry as a plain pass; {how}."))
+        });
+        if self.json {
+            let Receipt { reports, duplicates, results } = receipt;
+            output::json(
+                &json!({ "schema": 1, "reports": reports, "duplicates": duplicates, "results": results, "cached": cached, "errors": errors }),
+            )?;
+        } else {
+            let left_out = [(receipt.duplicates, "report", "already recorded"), (cached, "result", "from Go's cache")];
+            let left_out = left_out
+                .iter()
+                .filter(|(count, ..)| *count > 0)
+                .map(|(count, what, why)| format!(" Left out: {} {why}.", text::count(*count, what)));
+            output::print(format!(
+                "Recorded {} from {}.{}\n",
+                text::count(receipt.results, "result"),
+                text::count(receipt.reports, "report"),
+                left_out.collect::<String>()
+            ));
+        }
+        Ok(Exit::Clean)
+    }
+
+    fn paths(&self) -> Result<Vec<PathBuf>, UserError> {
+        if self.files.is_empty() && std::io::stdin().is_terminal() {
+            return Err(UserError::new("no report was given", "Name files, folders or globs, or pipe a report in."));
+        }
+        let mut paths = Vec::new();
+        for pattern in self.files.iter().map(String::as_str).chain(self.files.is_empty().then_some("-")) {
+            let found = files::expand(pattern);
+            if found.is_empty() {
+                return Err(UserError::new(
+                    format!("there is no report at {pattern}"),
+                    "Check the path, and that the tests wrote their report.",
+                ));
+            }
+            paths.extend(found);
+        }
+        let mut seen = BTreeSet::new();
+        paths.retain(|path| seen.insert(path.clone()));
+        Ok(paths)
+    }
+}
+
+/// What `run --save` wrote, if that is what this is.
+fn saved_run(path: &Path, bytes: &[u8]) -> Result<Option<Upload>, UserError> {
+    let start = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(200)]).0.replace(char::is_whitespace, "");
+    if !start.starts_with("{\"flakelab\":") {
+        return Ok(None);
+    }
+    let upload = serde_json::from_str(&encoding_rs::UTF_8.decode(bytes).0);
+    upload.map_err(|error| {
+        UserError::new(format!("{}: {error}", path.display()), "Give the whole file, as flakelab run --save wrote it.")
+    })
+}

@@ -1,0 +1,241 @@
+//! The commands that record and read the history, and how they reach it.
+
+pub mod ingest;
+mod outbox;
+pub mod quarantine;
+pub mod rank;
+pub mod run;
+pub mod serve;
+pub mod show;
+pub mod upkeep;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use flakelab_diagnosis::UserError;
+use flakelab_diagnosis::report::Finding;
+use flakelab_history::context::{self, Repository};
+use flakelab_history::views::Diagnosis;
+use flakelab_history::{Context, Evidence, Filter, History, Local, Store, Upload};
+use flakelab_reports::Report;
+use flakelab_reports::identity::{Checkout, Origin};
+use flakelab_web::Remote;
+use jiff::{Span, Timestamp, tz::TimeZone};
+
+use crate::output::{note, text};
+use crate::state;
+
+const DEFAULT_PROJECT: &str = "default";
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "History")]
+pub struct HistoryArgs {
+    /// An SQLite file, a postgres:// URL, or a flakelab server with FLAKELAB_TOKEN [default: .flakelab/history.db]
+    #[arg(long, value_name = "PATH|URL", global = true)]
+    db: Option<String>,
+    /// Which of a store's projects [default: the token's, or `default`]
+    #[arg(long, value_name = "NAME", global = true)]
+    project: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// A history that does not exist is taken as empty, and is not created.
+    Read,
+    Write,
+}
+
+pub fn repository() -> Result<Repository> {
+    Ok(Repository::around(&std::env::current_dir()?))
+}
+
+impl HistoryArgs {
+    fn server(&self) -> Option<&str> {
+        self.db.as_deref().filter(|place| Remote::is_url(place))
+    }
+
+    /// Where the quarantine is kept, unless the store is shared.
+    fn quarantine_file(&self, repository: &Repository) -> Option<PathBuf> {
+        let is_shared = self.server().is_some() || self.db.as_deref().is_some_and(Store::is_postgres);
+        (!is_shared).then(|| repository.root.join(flakelab_history::quarantine::FILE_NAME))
+    }
+
+    fn project(&self) -> &str {
+        self.project.as_deref().unwrap_or(DEFAULT_PROJECT)
+    }
+
+    pub fn open(&self, repository: &Repository, access: Access) -> Result<Box<dyn History>> {
+        if let Some(url) = self.server() {
+            let token = std::env::var("FLAKELAB_TOKEN").ok().filter(|token| !token.trim().is_empty());
+            return Ok(Box::new(Remote::new(url, token, self.project.clone())?));
+        }
+        Ok(Box::new(Local::new(self.store(repository, access)?, self.project(), self.quarantine_file(repository))))
+    }
+
+    fn store(&self, repository: &Repository, access: Access) -> Result<Store> {
+        if self.server().is_some() {
+            return Err(UserError::new(
+                "this command works on the database itself, not through a server",
+                "Run it where the server runs, with the server's --db.",
+            )
+            .into());
+        }
+        let own = repository.root.join(state::FOLDER).join("history.db");
+        let place = self.db.clone().filter(|place| !place.is_empty()).unwrap_or_else(|| own.to_string_lossy().into());
+        if !Store::is_postgres(&place) && !Path::new(&place).exists() {
+            if let Some((scheme, _)) = place.split_once("://") {
+                return Err(UserError::new(
+                    format!("--db does not take {scheme}://"),
+                    "Give a file's path, or a postgres:// or https:// URL.",
+                )
+                .into());
+            }
+            if access == Access::Read {
+                return Store::open(":memory:");
+            }
+            // If this fails, opening the store says why.
+            let folder = Path::new(&place).parent().unwrap_or(Path::new("."));
+            let _ = if folder.ends_with(state::FOLDER) {
+                state::create_folder(folder)
+            } else {
+                std::fs::create_dir_all(folder)
+            };
+        }
+        Store::open(&place)
+    }
+
+    /// Keeps what `hunt` or `stress` found. That is not their job, so failing to is only mentioned.
+    pub fn remember(&self, command: &str, findings: &[(String, Finding)]) {
+        let record = || {
+            let repository = repository()?;
+            let (Context { commit, at, .. }, _) = context::detect(Context::default(), &repository, true);
+            let diagnosis = |(selector, finding): &(String, Finding)| {
+                let from_root = selector.split_once("::").and_then(|(file, name)| {
+                    Some(format!(
+                        "{}::{name}",
+                        repository.relative(Path::new(file)).filter(|_| Path::new(file).is_file())?
+                    ))
+                });
+                Diagnosis {
+                    test: from_root.unwrap_or_else(|| selector.clone()),
+                    command: command.into(),
+                    at,
+                    commit: commit.clone(),
+                    finding: finding.clone(),
+                }
+            };
+            self.open(&repository, Access::Write)?.record_diagnoses(&findings.iter().map(diagnosis).collect::<Vec<_>>())
+        };
+        if let Some(Err(error)) = (!findings.is_empty()).then(record) {
+            note(format!("The findings were not added to the history: {}", text::line(&error.to_string())));
+        }
+    }
+}
+
+/// Where a run came from.
+#[derive(Args)]
+#[command(next_help_heading = "About the run")]
+pub struct RunArgs {
+    /// [default: from the CI service, else git]
+    #[arg(long, value_name = "SHA")]
+    commit: Option<String>,
+    /// [default: from the CI service, else git]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// A tag for what sets this run's machine or versions apart, such as linux-py312
+    #[arg(long, value_name = "TAG")]
+    env: Option<String>,
+    /// Reports with the same id are shards of one run [default: from the CI service]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+    /// [default: from the CI service]
+    #[arg(long, value_name = "NAME")]
+    shard: Option<String>,
+    /// When it ran, such as 2027-01-31T12:00:00Z [default: as the report says, else now]
+    #[arg(long, value_name = "RFC3339")]
+    at: Option<Timestamp>,
+    /// In a monorepo: the folder, from the repository's root, that the report's paths start from
+    #[arg(long, value_name = "FOLDER")]
+    package: Option<String>,
+}
+
+impl RunArgs {
+    fn context(&self, repository: &Repository, ran_here: bool, started: Option<Timestamp>) -> Upload {
+        let given = |flag: &Option<String>| flag.as_deref().unwrap_or_default().trim().to_owned();
+        let given = Context {
+            commit: given(&self.commit),
+            branch: given(&self.branch),
+            environment: given(&self.env),
+            run_id: given(&self.run_id),
+            shard: given(&self.shard),
+            at: self.at.or(started).unwrap_or_default(),
+            ..Context::default()
+        };
+        let (context, commits) = context::detect(given, repository, ran_here);
+        Upload::new(context, commits, Vec::new())
+    }
+
+    /// Each case's id. `path` is the report's file, if it has one.
+    fn identify(
+        &self,
+        repository: &Repository,
+        checkout: &Checkout,
+        path: Option<&Path>,
+        report: &Report,
+    ) -> Result<Vec<String>, UserError> {
+        let as_given = path.map(|path| repository.relative(path).unwrap_or_else(|| path.to_string_lossy().into()));
+        let near: Vec<_> = as_given.into_iter().chain(repository.relative(Path::new("."))).collect();
+        checkout.identify(&report.cases, Origin { package: self.package.as_deref(), near: &near }).map_err(|error| {
+            UserError::new(
+                format!("{}{error}", path.map(|path| format!("in {}, ", path.display())).unwrap_or_default()),
+                "Say which with --package.",
+            )
+        })
+    }
+
+    /// A time that the user gives sets a report apart from an identical one.
+    fn evidence(&self, content: &[u8], report: Report, ids: Vec<String>) -> Evidence {
+        let (at, first_id) =
+            (self.at.map(|at| at.to_string()).unwrap_or_default(), ids.first().cloned().unwrap_or_default());
+        Evidence::new(flakelab_history::digest([content, at.as_bytes(), first_id.as_bytes()]), report, ids)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Filters")]
+pub struct FilterArgs {
+    /// Only runs with this tag, or of this Playwright project
+    #[arg(long, value_name = "TAG")]
+    env: Option<String>,
+    /// Only this branch, and the main one up to where it starts
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Only runs from then on: a date, a time, or an age such as 14d
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Only runs up to then
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    until: Option<Timestamp>,
+}
+
+impl FilterArgs {
+    fn filter(&self) -> Filter {
+        Filter {
+            environment: self.env.clone(),
+            branch: self.branch.clone(),
+            since: self.since,
+            until: self.until,
+            ..Filter::default()
+        }
+    }
+}
+
+/// A time, the start of a day in UTC, or so long ago.
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let day = || text.parse::<jiff::civil::Date>()?.to_zoned_datetime(TimeZone::UTC);
+    let ago = || Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs());
+    text.parse()
+        .or_else(|_| day().or_else(|_| ago()).map(|moment| moment.timestamp()))
+        .map_err(|_| "expected a date such as 2027-01-31, or an age such as 14d")
+}

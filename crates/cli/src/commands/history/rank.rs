@@ -1,0 +1,117 @@
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use console::style;
+use flakelab_history::Filter;
+use flakelab_history::views::{Ranked, Ranking, Status};
+
+use super::{Access, FilterArgs, HistoryArgs, repository};
+use crate::exit::Exit;
+use crate::output::{self, marks, text};
+
+#[derive(Args)]
+pub struct Rank {
+    /// List the stable tests too
+    #[arg(long)]
+    all: bool,
+    /// How many tests of each kind to print. --json and --all have them all
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    limit: usize,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    history: HistoryArgs,
+}
+
+impl Rank {
+    pub fn run(self) -> Result<Exit> {
+        let ranking =
+            self.history.open(&repository()?, Access::Read)?.rank(&Filter { all: self.all, ..self.filter.filter() })?;
+        if self.json {
+            output::json(&ranking)?;
+        } else if ranking.runs == 0 {
+            let which = if self.filter.filter() == Filter::default() { "have been recorded here" } else { "match" };
+            output::print(format!(
+                "No runs {which}. Record one with `flakelab run -- COMMAND` or `flakelab ingest FILE`.\n"
+            ));
+        } else {
+            output::print(render(&ranking, if self.all { usize::MAX } else { self.limit }));
+        }
+        Ok(Exit::Clean)
+    }
+}
+
+fn render(ranking: &Ranking, limit: usize) -> String {
+    let mut out = String::new();
+    let count = |status| ranking.tests.iter().filter(|test| test.status == status).count();
+    for tests in ranking.tests.chunk_by(|one, next| one.status == next.status) {
+        let heading = match tests[0].status {
+            Status::Flaky => format!("{:>5} {:>5} {:>8}", "score", "rate", "lost"),
+            Status::Regressed => format!("{:<20}", "since"),
+            Status::Stable => format!("{:<20}", "runs"),
+        };
+        let width = tests.iter().take(limit).map(|test| test.strip.len()).max().unwrap_or(0).max(9);
+        let _ = writeln!(
+            out,
+            "{}\n{}",
+            marks::status(tests[0].status),
+            style(format!("{heading}  {:<width$}  test", "last runs")).dim()
+        );
+        for test in tests.iter().take(limit) {
+            let (gap, strip) =
+                (" ".repeat(width - test.strip.len()), marks::strip(test.strip.iter().copied().map(Some)));
+            let _ = writeln!(
+                out,
+                "{}  {gap}{strip}  {}  {}",
+                figures(test),
+                text::line(&test.test),
+                style(text::line(&remarks(test))).dim()
+            );
+        }
+        out.extend(
+            (tests.len() > limit).then(|| format!("and {} more; raise --limit to see them\n", tests.len() - limit)),
+        );
+        out.push('\n');
+    }
+    out.extend((!ranking.tests.is_empty()).then(|| marks::legend() + "\n"));
+    out.extend(ranking.notes().into_iter().map(|note| note + "\n"));
+    let (tests, runs) = (text::count(ranking.known_tests, "test"), text::count(ranking.runs, "run"));
+    let _ = writeln!(
+        out,
+        "{}",
+        style(format!(
+            "{} flaky and {} regressed, of {tests} in {runs}.",
+            count(Status::Flaky),
+            count(Status::Regressed)
+        ))
+        .bold()
+    );
+    out.extend(
+        (count(Status::Flaky) > 0)
+            .then_some("Next: `flakelab show TEST` for one test's history, or `flakelab hunt --top 3` for causes.\n"),
+    );
+    out
+}
+
+fn figures(test: &Ranked) -> String {
+    match test.status {
+        Status::Flaky => format!(
+            "{:>5.2} {:>5} {:>8}",
+            test.score,
+            text::percent(test.rate),
+            text::time(Duration::from_millis(test.time_lost_ms))
+        ),
+        Status::Regressed => format!("{:<20}", text::line(&test.since())),
+        Status::Stable => format!("{:<20}", test.runs),
+    }
+}
+
+fn remarks(test: &Ranked) -> String {
+    let place = (test.status != Status::Stable).then(|| test.place());
+    place.into_iter().chain(test.quarantined.then(|| "quarantined".into())).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,118 @@
+use std::fmt::Write;
+
+use anyhow::Result;
+use clap::Args;
+use console::style;
+use flakelab_diagnosis::report::words::headline;
+use flakelab_history::views::{TestHistory, short};
+use flakelab_reports::Status;
+
+use super::{Access, FilterArgs, HistoryArgs, repository};
+use crate::exit::Exit;
+use crate::output::{self, findings, marks, text};
+
+const COMMITS: usize = 60;
+const LISTED: usize = 8;
+
+#[derive(Args)]
+pub struct Show {
+    /// The test's id, or a part of it
+    test: String,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    history: HistoryArgs,
+}
+
+impl Show {
+    pub fn run(self) -> Result<Exit> {
+        let history = self.history.open(&repository()?, Access::Read)?.show(&self.test, &self.filter.filter())?;
+        if self.json {
+            output::json(&history)?
+        } else {
+            output::print(render(&history))
+        }
+        Ok(Exit::Clean)
+    }
+}
+
+fn render(history: &TestHistory) -> String {
+    let test = &history.ranked;
+    let mut out = format!(
+        "{} {}\n{}\n",
+        marks::status(test.status),
+        style(text::line(&test.test)).bold(),
+        text::line(&test.summary())
+    );
+    if let Some(standing) = &history.quarantine {
+        let _ = writeln!(
+            out,
+            "In quarantine: {}",
+            text::line(&format!("{}. {}", standing.entry.reason, standing.summary()))
+        );
+    }
+    let heading = |out: &mut String, title: &str| out.push_str(&format!("\n{}\n", style(title).bold()));
+
+    let timeline = history.by_commit(COMMITS);
+    if let (Some(first), Some(last)) = (timeline.commits.first(), timeline.commits.last()) {
+        heading(&mut out, &text::line(&format!("By commit, from {} to {}", short(first), short(last))));
+        let width = timeline.rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        out.extend(
+            timeline.rows.iter().map(|(name, cells)| {
+                format!("  {:<width$}  {}\n", text::line(name), marks::strip(cells.iter().copied()))
+            }),
+        );
+        if let Some(column) = timeline.commits.iter().position(|commit| Some(*commit) == test.since_commit.as_deref()) {
+            let _ =
+                writeln!(out, "{}^ {}", " ".repeat(width + 4 + column), text::line(short(timeline.commits[column])));
+        }
+        let _ = writeln!(out, "  {}", marks::legend());
+    }
+    if !history.failures.is_empty() {
+        heading(&mut out, "Latest failed runs");
+        for run in history.timeline.iter().rev().filter(|run| run.mark.is_failure()).take(LISTED) {
+            let attempts: Vec<_> = run
+                .attempts
+                .iter()
+                .map(|attempt| if attempt.status == Status::Fail { "fail" } else { "pass" })
+                .collect();
+            let facts = [
+                &run.at.strftime("%Y-%m-%d %H:%M").to_string(),
+                short(&run.commit),
+                &run.branch,
+                &run.environment,
+                &attempts.join(", "),
+            ];
+            let _ = writeln!(
+                out,
+                "  {}",
+                text::line(&facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join("  "))
+            );
+        }
+        heading(&mut out, "Failures by message");
+        for group in history.failures.iter().take(LISTED) {
+            let _ = writeln!(
+                out,
+                "  {:>4}x {}",
+                group.count,
+                text::line(group.message.lines().next().unwrap_or("(the report has no message)"))
+            );
+        }
+    }
+    for diagnosis in &history.diagnoses {
+        let found = headline(std::slice::from_ref(&diagnosis.finding));
+        heading(
+            &mut out,
+            &text::line(&format!(
+                "Diagnosis by {} on {}: {found}",
+                diagnosis.command,
+                diagnosis.at.strftime("%Y-%m-%d")
+            )),
+        );
+        findings::details(&mut out, &diagnosis.finding.explanation);
+    }
+    out
+}

@@ -1,0 +1,161 @@
+//! Commands for whoever looks after a store.
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use flakelab_diagnosis::UserError;
+use flakelab_history::{Scope, Store};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Access, HistoryArgs, moment, repository};
+use crate::exit::Exit;
+use crate::output::{self, note, text};
+
+fn report(is_json: bool, document: Value, words: String) -> Result<Exit> {
+    if is_json {
+        output::json(&document)?
+    } else {
+        output::print(words)
+    }
+    Ok(Exit::Clean)
+}
+
+#[derive(Args)]
+pub struct Prune {
+    /// Remove the runs from before this: an age such as 90d, or a date
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    older_than: Timestamp,
+    /// Only say how many that would be
+    #[arg(long)]
+    dry_run: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    history: HistoryArgs,
+}
+
+impl Prune {
+    pub fn run(self) -> Result<Exit> {
+        let runs = self.history.store(&repository()?, Access::Read)?.prune(
+            self.history.project(),
+            self.older_than,
+            self.dry_run,
+        )?;
+        let words = format!(
+            "{} {} from before {:.0}.\n",
+            if self.dry_run { "Would remove" } else { "Removed" },
+            text::count(runs, "run"),
+            self.older_than
+        );
+        report(self.json, json!({ "schema": 1, "runs": runs, "dry_run": self.dry_run }), words)
+    }
+}
+
+#[derive(Args)]
+pub struct Migrate {
+    /// The database to copy the history into. The original is left as it is
+    #[arg(long, value_name = "URL|PATH")]
+    to: String,
+    /// The project's name there [default: its name here]
+    #[arg(long = "as", value_name = "NAME")]
+    renamed: Option<String>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    history: HistoryArgs,
+}
+
+impl Migrate {
+    pub fn run(self) -> Result<Exit> {
+        let (repository, project) = (repository()?, self.history.project());
+        let source = self.history.store(&repository, Access::Read)?;
+        if !source.projects()?.iter().any(|known| known == project) {
+            return Err(UserError::new(
+                format!("this history has no project named {project}"),
+                "Give --db and --project of the history to copy.",
+            )
+            .into());
+        }
+        let entries = self
+            .history
+            .quarantine_file(&repository)
+            .map(|path| flakelab_history::quarantine::File::read(&path)?.entries())
+            .transpose()?;
+        let target = HistoryArgs { db: Some(self.to), project: None }.store(&repository, Access::Write)?;
+        let renamed = self.renamed.as_deref().unwrap_or(project);
+        let runs = source.copy(project, &target, renamed)?;
+        entries.iter().flatten().try_for_each(|entry| target.add_to_quarantine(renamed, entry))?;
+        let words = format!(
+            "Copied {} and the quarantine into the project {}.\n",
+            text::count(runs, "run"),
+            text::line(renamed)
+        );
+        report(self.json, json!({ "schema": 1, "runs": runs, "project": renamed }), words)
+    }
+}
+
+#[derive(Args)]
+pub struct Token {
+    #[command(subcommand)]
+    action: Action,
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    history: HistoryArgs,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Make a token for one project. It is shown once. From then on the server needs a token for everything
+    Create {
+        /// read; ingest, which can also upload; or admin, which can also change the quarantine
+        #[arg(long)]
+        scope: Scope,
+        /// Whose it is. The quarantine shows this as the author
+        #[arg(long, default_value = "unnamed")]
+        name: String,
+    },
+    /// Show the tokens of every project
+    List,
+    /// Make a token stop working, at once
+    Revoke {
+        /// As `list` shows it
+        id: String,
+    },
+}
+
+impl Token {
+    pub fn run(self) -> Result<Exit> {
+        let store = |access| -> Result<Store> { self.history.store(&repository()?, access) };
+        match &self.action {
+            Action::Create { scope, name } => {
+                let secret = store(Access::Write)?.create_token(self.history.project(), *scope, name)?;
+                note("Keep this token: it cannot be shown again. Clients take it in FLAKELAB_TOKEN.");
+                report(self.json, json!({ "schema": 1, "token": secret }), secret.clone() + "\n")
+            }
+            Action::List => {
+                let tokens = store(Access::Read)?.tokens()?;
+                let line = |it: &flakelab_history::Token| {
+                    text::line(&format!(
+                        "{}  {:<6}  {}  {}  {}",
+                        it.id,
+                        it.scope,
+                        it.created.strftime("%Y-%m-%d"),
+                        it.project,
+                        it.name
+                    )) + "\n"
+                };
+                report(self.json, json!({ "schema": 1, "tokens": tokens }), tokens.iter().map(line).collect())
+            }
+            Action::Revoke { id } if store(Access::Read)?.revoke_token(id)? => {
+                report(self.json, json!({ "schema": 1, "revoked": id }), "Revoked.\n".into())
+            }
+            Action::Revoke { .. } => {
+                Err(UserError::new("there is no such token", "Give an id from flakelab token list.").into())
+            }
+        }
+    }
+}

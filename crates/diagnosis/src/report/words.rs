@@ -1,0 +1,93 @@
+//! A report in words, for whichever medium shows it.
+
+use super::{Explanation, Finding, Report};
+use crate::{Cause, text};
+
+/// Findings that share their cause: victims of the same culprits, or tests that fail in the same way.
+pub fn groups(report: &Report) -> impl Iterator<Item = &[Finding]> {
+    report.findings.chunk_by(|one, other| {
+        let (a, b) = (&one.explanation, &other.explanation);
+        let is_alike = if a.culprits.is_empty() {
+            a.summary == b.summary && a.failure == b.failure
+        } else {
+            a.culprits == b.culprits
+        };
+        one.verdict == other.verdict && a.causes == b.causes && is_alike
+    })
+}
+
+pub fn headline(group: &[Finding]) -> String {
+    let found = &group[0].explanation;
+    let culprits = found.culprits.join(" and ");
+    let what = match found.causes[..] {
+        [] | [Cause::Unknown] => found.summary.clone(),
+        _ if culprits.is_empty() => causes(found),
+        [Cause::Polluted] => format!("polluted by {culprits}"),
+        [Cause::NeedsSetup] => format!("needs-setup from {culprits}"),
+        [Cause::Import] => format!("import of {culprits}"),
+        [Cause::Parallel] => format!("parallel clash with {culprits}"),
+        _ => format!("{}, from {culprits}", causes(found)),
+    };
+    if group.len() > 1 { format!("{what} ({} tests)", group.len()) } else { what }
+}
+
+pub fn causes(explanation: &Explanation) -> String {
+    explanation.causes.iter().map(Cause::to_string).collect::<Vec<_>>().join(" + ")
+}
+
+/// What is known about one cause, as labelled lines.
+pub fn facts(found: &Explanation) -> Vec<(&'static str, String)> {
+    let mut facts = vec![("failure", found.failure.clone())];
+    for change in &found.leaked_state {
+        let (label, proof) = if change.proven { ("leaked", "") } else { ("changed", " (not proven to matter)") };
+        facts.push((label, format!("{}: {} -> {}{proof}", change.name, change.before, change.after)));
+    }
+    facts.extend(found.resources.iter().map(|resource| ("shared", resource.clone())));
+    facts.extend(
+        found.evidence.iter().map(|it| ("evidence", format!("failed {} of {} {}", it.failures, it.runs, it.condition))),
+    );
+    facts.extend(found.confidence.map(|confidence| ("confidence", text::percent(confidence))));
+    facts.extend(found.repro.clone().map(|command| ("repro", command)));
+    facts.extend(found.control.clone().map(|command| ("control", command)));
+    facts.push((if found.repro.is_some() { "fix" } else { "next" }, found.hint.clone()));
+    facts
+}
+
+/// What the hunt did not look at.
+pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
+    let mut caveats = Vec::new();
+    caveats.extend(report.uncollected.iter().map(|file| ("Not loaded", format!("{}: {}", file.unit, file.error))));
+    caveats.extend(report.skipped.iter().map(|skipped| ("Skipped", format!("{}: {}", skipped.dimension, skipped.why))));
+    if !report.untried.is_empty() {
+        let each: Vec<_> =
+            report.untried.iter().map(|it| format!("{} ({})", it.what, text::count(it.tests, "test"))).collect();
+        caveats.push(("Left for --thorough", each.join("; ")));
+    }
+    if !report.unrepeated.is_empty() {
+        let some = report.unrepeated[..report.unrepeated.len().min(5)].join(", ");
+        caveats.push((
+            "Not counted",
+            format!(
+                "{} failed beside other trials and never again: {some}",
+                text::count(report.unrepeated.len(), "test")
+            ),
+        ));
+    }
+    if !report.complete {
+        caveats.push(("Incomplete", "the hunt ended early, so tests that passed may still be flaky".into()));
+    }
+    caveats
+}
+
+pub fn totals(report: &Report) -> String {
+    let verdicts = &report.verdicts;
+    let others = [
+        (verdicts.environment_dependent, "environment-dependent"),
+        (verdicts.deterministic_fail, "broken"),
+        (verdicts.inconclusive, "inconclusive"),
+        (report.unscanned, "not run"),
+    ];
+    let others: String =
+        others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
+    format!("{} flaky{others}, {} passed", verdicts.flaky, verdicts.deterministic_pass)
+}

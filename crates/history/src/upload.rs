@@ -1,0 +1,111 @@
+//! What is recorded about a run. `run --save` writes an [`Upload`] as JSON, and a server takes one as JSON.
+
+use flakelab_reports::{Attempt, Report};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Upload {
+    /// The version of this format. The key also tells a saved run from other JSON.
+    pub flakelab: u32,
+    pub context: Context,
+    /// The run's commit and some of its ancestors.
+    #[serde(default)]
+    pub commits: Vec<Commit>,
+    pub reports: Vec<Evidence>,
+}
+
+/// Where a run came from. What is not known is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    pub commit: String,
+    /// The git tree that was tested, which two commits can share.
+    pub tree: String,
+    /// A digest of the uncommitted changes, if there were any.
+    pub edits: String,
+    pub branch: String,
+    /// The repository's main branch.
+    pub trunk: String,
+    pub environment: String,
+    /// The CI service that ran it.
+    pub service: String,
+    pub run_id: String,
+    pub shard: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub parents: Vec<String>,
+    pub at: Timestamp,
+}
+
+/// One report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evidence {
+    /// The same for two copies of the report.
+    pub digest: String,
+    /// What went wrong outside any test.
+    #[serde(default)]
+    pub errors: Vec<String>,
+    /// In running order.
+    pub results: Vec<TestResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestResult {
+    pub test: String,
+    /// Added to the run's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub reports: usize,
+    /// Reports that had been recorded before.
+    pub duplicates: usize,
+    pub results: usize,
+}
+
+impl Upload {
+    pub const FORMAT: u32 = 1;
+
+    pub fn new(context: Context, commits: Vec<Commit>, reports: Vec<Evidence>) -> Self {
+        Self { flakelab: Self::FORMAT, context, commits, reports }
+    }
+}
+
+impl Evidence {
+    /// `ids` has the id of each of the report's cases.
+    pub fn new(digest: String, report: Report, ids: Vec<String>) -> Self {
+        let results = report.cases.into_iter().zip(ids);
+        let results =
+            results.map(|(case, test)| TestResult { test, environment: case.environment, attempts: case.attempts });
+        Self { digest, errors: report.errors, results: results.collect() }
+    }
+}
+
+impl std::ops::AddAssign for Receipt {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self {
+            reports: self.reports + other.reports,
+            duplicates: self.duplicates + other.duplicates,
+            results: self.results + other.results,
+        };
+    }
+}
+
+/// 128 bits of SHA-256, in hexadecimal.
+pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,132 @@
+//! Small SVG charts. Marks differ in shape as well as in colour.
+
+use flakelab_history::views::{Day, Mark, Timeline};
+use maud::{Markup, html};
+
+use super::{duration, short};
+
+const STEP: usize = 8;
+const HEIGHT: usize = 20;
+
+/// One run, in a cell whose corner is at `x`, `y`.
+fn mark(mark: Mark, x: usize, y: usize) -> Markup {
+    let (top, height) = match mark {
+        Mark::Skip | Mark::Outage => (17, 3),
+        Mark::Pass => (13, 7),
+        Mark::Flake | Mark::Fail | Mark::Regression => (0, HEIGHT),
+    };
+    html! {
+        @if mark == Mark::Flake {
+            rect.pass x=(x) y=(y + 13) width="6" height="7" rx="1.5" {}
+            rect.flake x=(x) y=(y) width="6" height="11" rx="3" {}
+        } @else {
+            rect class=(mark) x=(x) y=(y + top) width="6" height=(height) rx="1.5" {}
+        }
+    }
+}
+
+pub fn strip(marks: &[Mark]) -> Markup {
+    let width = 30 * STEP;
+    let label =
+        format!("failed in {} of its last {} runs", marks.iter().filter(|mark| mark.is_failure()).count(), marks.len());
+    html! {
+        svg.strip role="img" aria-label=(label) width=(width) height=(HEIGHT) viewBox={ "0 0 " (width) " " (HEIGHT) } {
+            @for (nth, &one) in marks.iter().enumerate() { (mark(one, width.saturating_sub((marks.len() - nth) * STEP), 0)) }
+        }
+    }
+}
+
+pub fn legend() -> Markup {
+    let marks = [
+        (Mark::Pass, "passed"),
+        (Mark::Flake, "flaky failure"),
+        (Mark::Regression, "regressed"),
+        (Mark::Fail, "other failure"),
+        (Mark::Skip, "skipped, or an outage"),
+    ];
+    html! { ul.legend { @for (kind, label) in marks { li { svg width="8" height=(HEIGHT) aria-hidden="true" { (mark(kind, 1, 0)) } (label) } } } }
+}
+
+/// One row for each environment, and one column for each commit.
+pub fn timeline(timeline: &Timeline, first_bad: Option<&str>) -> Markup {
+    const ROW: usize = 32;
+    const TOP: usize = 24;
+    let left = timeline.rows.iter().map(|(name, _)| name.chars().count().min(30)).max().unwrap_or(0) * 7 + 16;
+    let (width, bottom) = (left + (timeline.commits.len() * STEP).max(260), TOP + timeline.rows.len() * ROW);
+    let x = |column: usize| width - (timeline.commits.len() - column) * STEP;
+    let first_bad = timeline.commits.iter().position(|commit| Some(*commit) == first_bad);
+    html! {
+        div.scroll tabindex="0" role="group" aria-label="Timeline by commit" {
+            svg.timeline role="img" aria-label="Results by commit and environment, oldest first" width=(width + 2) height=(bottom + 16) {
+                @for (row, (name, cells)) in timeline.rows.iter().enumerate() {
+                    @let y = TOP + row * ROW;
+                    text x="0" y=(y + 17) { (name.chars().take(30).collect::<String>()) }
+                    @for (column, cell) in cells.iter().enumerate() {
+                        @if let Some(cell) = *cell { g { title { (short(timeline.commits[column])) ": " (cell) } (mark(cell, x(column), y)) } }
+                    }
+                }
+                @if let Some(column) = first_bad {
+                    line.first-bad x1=(x(column) - 1) x2=(x(column) - 1) y1="2" y2=(bottom - 6) {}
+                    text.first-bad x=(x(column) - 7) y="13" text-anchor="end" { "first bad commit " (short(timeline.commits[column])) }
+                }
+                text x=(left) y=(bottom + 10) { "older" }
+                text x=(width) y=(bottom + 10) text-anchor="end" { "newest " (timeline.commits.last().map_or("", |commit| short(commit))) }
+            }
+        }
+    }
+}
+
+struct Bar {
+    whole: f64,
+    /// Drawn over the whole, as a flaky share or a failure.
+    part: f64,
+    label: String,
+}
+
+fn bars(bars: &[Bar], description: &str, top: &str, ends: [String; 2]) -> Markup {
+    let (highest, slots) = (bars.iter().map(|bar| bar.whole).fold(1.0, f64::max), bars.len().max(30) as f64);
+    let rectangle = |class: &str, nth: usize, value: f64| {
+        let (x, height) = ((slots - (bars.len() - nth) as f64 + 0.12) / slots * 100.0, value / highest * 100.0);
+        let percent = |share: f64| format!("{share:.2}%");
+        html! { rect class=(class) x=(percent(x)) y=(percent(100.0 - height)) width=(percent(76.0 / slots)) height=(percent(height)) rx="2" {} }
+    };
+    html! {
+        figure {
+            div.axis { span { (top) } }
+            svg.bars role="img" aria-label=(description) width="100%" height="96" {
+                @for (nth, bar) in bars.iter().enumerate() {
+                    g { title { (bar.label) } (rectangle("whole", nth, bar.whole)) (rectangle("flake", nth, bar.part)) }
+                }
+            }
+            div.axis { span { (ends[0]) } span { (ends[1]) } }
+        }
+    }
+}
+
+pub fn trend(days: &[Day]) -> Markup {
+    let bar = |day: &Day| Bar {
+        whole: day.runs as f64,
+        part: day.flaky_runs as f64,
+        label: format!("{}: {} of {} runs had a flaky failure", day.date, day.flaky_runs, day.runs),
+    };
+    let ends = [days.first().filter(|_| days.len() >= 30), days.last()]
+        .map(|day| day.map(|day| day.date.to_string()).unwrap_or_default());
+    let top = flakelab_diagnosis::text::count(days.iter().map(|day| day.runs).max().unwrap_or(0), "run");
+    bars(&days.iter().map(bar).collect::<Vec<_>>(), "Runs each day, and those with a flaky failure", &top, ends)
+}
+
+/// Each attempt's milliseconds, and whether it failed.
+pub fn durations(attempts: &[(u32, bool)]) -> Markup {
+    let bar = |&(millis, failed): &(u32, bool)| Bar {
+        whole: millis.into(),
+        part: if failed { millis.into() } else { 0.0 },
+        label: duration(millis),
+    };
+    let top = duration(attempts.iter().map(|&(millis, _)| millis).max().unwrap_or(0));
+    bars(
+        &attempts.iter().map(bar).collect::<Vec<_>>(),
+        "How long its latest attempts took",
+        &top,
+        [String::new(), "newest".into()],
+    )
+}

@@ -1,0 +1,102 @@
+//! The JSON API. docs/api.md describes it.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use flakelab_diagnosis::UserError;
+use flakelab_history::quarantine::Entry;
+use flakelab_history::views::{Diagnosis, FailedRun, Ranking, RunDetail, RunSummary, TestHistory};
+use flakelab_history::{Filter, History, Receipt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::access::Caller;
+use super::problem::Problem;
+use super::{App, blocking};
+
+const LARGEST_UPLOAD: usize = 128 << 20;
+
+type Answer<T> = Result<Json<T>, Problem>;
+
+#[derive(Deserialize)]
+pub struct Named {
+    pub test: String,
+}
+
+#[derive(Deserialize)]
+struct Counted {
+    count: u8,
+}
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/api/v1/runs", get(runs).merge(post(record).layer(DefaultBodyLimit::max(LARGEST_UPLOAD))))
+        .route("/api/v1/runs/{run}", get(run))
+        .route("/api/v1/diagnoses", post(diagnose).layer(DefaultBodyLimit::max(LARGEST_UPLOAD)))
+        .route("/api/v1/rank", get(rank))
+        .route("/api/v1/test", get(test))
+        .route("/api/v1/failed-runs", get(failed_runs))
+        .route("/api/v1/quarantine", get(quarantined).post(quarantine).delete(release))
+}
+
+async fn record(
+    State(app): State<Arc<App>>,
+    Extension(Caller { history, .. }): Extension<Caller>,
+    body: Bytes,
+) -> Answer<Receipt> {
+    let _turn = app.writers.acquire().await;
+    let project = history.project.clone();
+    let receipt = blocking(move || {
+        let upload = serde_json::from_slice(&body).map_err(|error| {
+            UserError::new(format!("the upload is malformed: {error}"), "Send what flakelab run --save writes.")
+        })?;
+        history.record(&upload)
+    });
+    let receipt = receipt.await?;
+    app.webhook.iter().for_each(|webhook| webhook.look_at(&project));
+    Ok(Json(receipt))
+}
+
+async fn diagnose(Extension(caller): Extension<Caller>, Json(diagnoses): Json<Vec<Diagnosis>>) -> Answer<()> {
+    blocking(move || caller.history.record_diagnoses(&diagnoses)).await.map(Json)
+}
+
+async fn rank(Extension(caller): Extension<Caller>, Query(filter): Query<Filter>) -> Answer<Ranking> {
+    blocking(move || caller.history.rank(&filter)).await.map(Json)
+}
+
+async fn test(
+    Extension(caller): Extension<Caller>,
+    Query(named): Query<Named>,
+    Query(filter): Query<Filter>,
+) -> Answer<TestHistory> {
+    blocking(move || caller.history.show(&named.test, &filter)).await.map(Json)
+}
+
+async fn runs(Extension(caller): Extension<Caller>, Query(filter): Query<Filter>) -> Answer<Vec<RunSummary>> {
+    blocking(move || caller.history.runs(&filter)).await.map(Json)
+}
+
+async fn run(Extension(caller): Extension<Caller>, Path(run): Path<i64>) -> Answer<RunDetail> {
+    blocking(move || caller.history.run(run)).await.map(Json)
+}
+
+async fn failed_runs(Extension(caller): Extension<Caller>, Query(counted): Query<Counted>) -> Answer<Vec<FailedRun>> {
+    blocking(move || caller.history.failed_runs(counted.count.into())).await.map(Json)
+}
+
+async fn quarantined(Extension(caller): Extension<Caller>) -> Answer<Value> {
+    blocking(move || Ok(json!({ "schema": 1, "tests": caller.history.quarantined()? }))).await.map(Json)
+}
+
+async fn quarantine(Extension(caller): Extension<Caller>, Json(mut entry): Json<Entry>) -> Answer<Entry> {
+    entry.author = entry.author.or(caller.token.map(|token| token.name));
+    blocking(move || caller.history.quarantine(entry)).await.map(Json)
+}
+
+async fn release(Extension(caller): Extension<Caller>, Query(named): Query<Named>) -> Answer<Entry> {
+    blocking(move || caller.history.release(&named.test)).await.map(Json)
+}
