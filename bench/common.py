@@ -46,7 +46,9 @@ def must(script: str, cwd: Path, env: dict[str, str] | None = None) -> Ran:
 
 
 def row(*cells: object) -> None:
-    print("| " + " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
 
 
 def table(title: str, *columns: str) -> None:
@@ -70,7 +72,9 @@ class Suite:
         pip = [str(environment / "bin/pip"), "--quiet", "--disable-pip-version-check"]
         if not (environment / "ready").exists():
             subprocess.run([sys.executable, "-m", "venv", "--clear", environment], check=True)
-            subprocess.run([*pip, "install", "pytest", "pytest-xdist", *self.packages, *filter(None, [tool])], check=True)
+            subprocess.run(
+                [*pip, "install", "pytest", "pytest-xdist", *self.packages, *filter(None, [tool])], check=True
+            )
             (environment / "ready").touch()
         pristine = FOLDER / f"{self.name}-source" if "==" in self.source else REPOSITORY / self.source
         if not pristine.exists():
@@ -81,9 +85,19 @@ class Suite:
                     archive.extractall(f"{folder}/x", filter="data")
                 shutil.move(next(Path(folder, "x").iterdir()), pristine)
         with tempfile.TemporaryDirectory() as folder:
-            project = Path(shutil.copytree(pristine, Path(folder, "project"), ignore=shutil.ignore_patterns("__pycache__", ".flakelab")))
+            project = Path(
+                shutil.copytree(
+                    pristine, Path(folder, "project"), ignore=shutil.ignore_patterns("__pycache__", ".flakelab")
+                )
+            )
             path = f"{environment}/bin:{os.environ['PATH']}"
-            env = {"PATH": path, "VIRTUAL_ENV": str(environment), "TZ": "UTC", "PYTHONPATH": ".", "PYTEST_ADDOPTS": self.options}
+            env = {
+                "PATH": path,
+                "VIRTUAL_ENV": str(environment),
+                "TZ": "UTC",
+                "PYTHONPATH": ".",
+                "PYTEST_ADDOPTS": self.options,
+            }
             return run(script, project, env, limit)
 
 

@@ -30,8 +30,8 @@ def report(run_number: int, tests: int = TESTS) -> str:
         is_flaking = test % 50 == 0 and rng.random() < 0.05
         fails = is_flaking or (test % 1000 == 7 and run_number >= 900) or run_number % 200 == 100
         inner = f'<failure message="timed out after {rng.randrange(900)} ms">at line 12</failure>' if fails else ""
-        seconds = rng.expovariate(20)
-        return f'<testcase classname="shop.module_{test // 40}.Cases" name="test_case_{test}" time="{seconds:.3f}">{inner}</testcase>'
+        names = f'classname="shop.module_{test // 40}.Cases" name="test_case_{test}"'
+        return f'<testcase {names} time="{rng.expovariate(20):.3f}">{inner}</testcase>'
 
     return f"<testsuite>{''.join(map(case, range(tests)))}</testsuite>"
 
@@ -99,11 +99,16 @@ def main() -> None:
         folder, seconds = Path(name), 0.0
         for number in range(RUNS):
             (folder / "report.xml").write_text(report(number))
-            seconds += must(f"flakelab ingest report.xml --db history.db --commit c{number} --branch main", folder).seconds
+            seconds += must(
+                f"flakelab ingest report.xml --db history.db --commit c{number} --branch main", folder
+            ).seconds
         row("Ingest, one process for each run", f"{TESTS * RUNS / seconds:,.0f} results a second")
         size = sum(file.stat().st_size for file in folder.glob("history.db*"))
         row("On disk, failures included", f"{size / TESTS / RUNS:.1f} bytes a result")
-        must(f"flakelab quarantine add test_case_50 --db history.db && flakelab migrate --db history.db --to {postgres}", folder)
+        must(
+            f"flakelab quarantine add test_case_50 --db history.db && flakelab migrate --db history.db --to {postgres}",
+            folder,
+        )
         for kind, database in (("SQLite", "history.db"), ("PostgreSQL", postgres)):
             for command in ("rank", "rank --all --json", "show test_case_50"):
                 runs = [must(f"flakelab {command} --db {database}", folder) for _ in range(5)]

@@ -58,7 +58,9 @@ class Annotator:
         if _RETRY:
             with open(_RETRY, encoding="utf-8") as file:
                 wanted = {tuple(test) for test in json.load(file)}
-            self._config.hook.pytest_deselected(items=[it for it in items if _split(self._config, it.nodeid) not in wanted])
+            self._config.hook.pytest_deselected(
+                items=[it for it in items if _split(self._config, it.nodeid) not in wanted]
+            )
             items[:] = [item for item in items if _split(self._config, item.nodeid) in wanted]
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
@@ -100,7 +102,11 @@ class Recorder:
         if is_failure and attempt["status"] != "fail":
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
             attempt.update(status="fail", message=f"{crash[:1000]}\n\n{report.longreprtext[-3000:]}".strip())
-        elif attempt["status"] == "pass" and not hasattr(report, "context") and (report.skipped or hasattr(report, "wasxfail")):
+        elif (
+            attempt["status"] == "pass"
+            and not hasattr(report, "context")
+            and (report.skipped or hasattr(report, "wasxfail"))
+        ):
             attempt["status"] = "skip"
         if hasattr(report, "flakelab_outside") and report.failed:
             self._errors.append(f"a shared fixture may have failed in its teardown, after {report.nodeid}")

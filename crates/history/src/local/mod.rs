@@ -18,14 +18,16 @@ use crate::quarantine::{self, Entry};
 use crate::views::{Diagnosis, FailedRun, Ranking, Standing, Status, TestHistory};
 use crate::{Filter, History, Receipt, Store, Upload};
 
+/// By project, with the revision that each was read at.
+type Ledgers = HashMap<String, (i64, Arc<Ledger>)>;
+
 #[derive(Clone)]
 pub struct Local {
     pub store: Arc<Store>,
     pub project: String,
     /// Without one, the quarantine is kept in the store.
     quarantine_file: Option<PathBuf>,
-    /// By project, with the revision that each was read at.
-    ledgers: Arc<Mutex<HashMap<String, (i64, Arc<Ledger>)>>>,
+    ledgers: Arc<Mutex<Ledgers>>,
     editing_file: Arc<Mutex<()>>,
 }
 

@@ -24,7 +24,7 @@ pub struct Row(pub Vec<Value>);
 
 /// A list of parameters, each converted to a [`Value`].
 macro_rules! values {
-    ($($value:expr),* $(,)?) => { vec![$(crate::store::database::Value::from($value)),*] };
+    ($($value:expr),* $(,)?) => { Vec::from([$(crate::store::database::Value::from($value)),*]) };
 }
 pub(crate) use values;
 

@@ -84,21 +84,41 @@ impl Reader {
             return Err(format!("this XML is not a JUnit report: it starts with <{}>", element.name));
         }
         let turn = match element.name {
-            "testsuite" | "testsuites" => return Ok(self.open_suite(element)),
+            "testsuite" | "testsuites" => {
+                return {
+                    self.open_suite(element);
+                    Ok(())
+                };
+            }
             "testcase" => {
                 let is_skipped = matches!(element.get("status"), "disabled" | "notrun" | "skipped");
                 let (class, name) = (element.get("classname").trim().into(), element.get("name").trim().into());
                 self.entry = Some(Entry { class, name, millis: millis(element), is_skipped, problems: Vec::new() });
                 return Ok(());
             }
-            "skipped" => return Ok(self.entry.iter_mut().for_each(|entry| entry.is_skipped = true)),
-            "stackTrace" => return Ok(self.is_in_problem = true),
+            "skipped" => {
+                return {
+                    let _: () = self.entry.iter_mut().for_each(|entry| entry.is_skipped = true);
+                    Ok(())
+                };
+            }
+            "stackTrace" => {
+                return {
+                    let _: () = self.is_in_problem = true;
+                    Ok(())
+                };
+            }
             // nextest's word for a test that did pass on a retry.
             "failure" if element.get("type") == "flaky failure" => return Ok(()),
             "failure" | "error" => Turn::Own,
             "flakyFailure" | "flakyError" => Turn::BeforeThePass,
             "rerunFailure" | "rerunError" => Turn::Rerun,
-            _ => return Ok(self.is_in_problem = false),
+            _ => {
+                return {
+                    let _: () = self.is_in_problem = false;
+                    Ok(())
+                };
+            }
         };
         let message =
             [element.get("message"), element.get("type")].into_iter().find(|it| !it.is_empty()).unwrap_or_default();

@@ -25,7 +25,9 @@ class Failures:
             return
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(call.excinfo.tb)]
         # The test's own line says best whether two failures are one: deeper code may be imported from elsewhere.
-        own = [frame for frame in frames if frame[0] == str(item.path)] or [it for it in frames if setup.is_project_file(it[0])]
+        own = [frame for frame in frames if frame[0] == str(item.path)] or [
+            it for it in frames if setup.is_project_file(it[0])
+        ]
         signature = call.excinfo.typename + "".join(f" at {setup.relative(file)}:{line}" for file, line in own[-1:])
         report.flakelab = {"failed": {"signature": signature, "message": _first_line(call.excinfo.exconly(True))}}
 

@@ -204,7 +204,12 @@ impl Runner for Pytest {
             Some(server) => job.apply(&server.overlay).map(|()| server)?,
             None => match Server::start(&self.launcher, job, self.key(trial), false, recorder.halt)? {
                 Some(server) => server,
-                None => return Ok(recorder.run.uncollected.push(did_not_load(job))),
+                None => {
+                    return {
+                        recorder.run.uncollected.push(did_not_load(job));
+                        Ok(())
+                    };
+                }
             },
         };
         recorder.run.uncollected.clone_from(&server.uncollected);

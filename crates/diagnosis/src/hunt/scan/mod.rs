@@ -18,8 +18,10 @@ use crate::{Dimension, Parallel, Run, Setting, Stage, Stop, TestId, Trial};
 pub use self::baseline::baseline;
 pub use self::sweeps::seeds;
 
+type Step = fn(&mut Session) -> Result<Scan, Stop>;
+
 /// Each step plans with what the steps before it saw.
-pub const STEPS: [fn(&mut Session) -> Result<Scan, Stop>; 11] = [
+pub const STEPS: [Step; 11] = [
     sweeps::known_orders,
     draws::for_named_tests,
     sweeps::whole_suite,

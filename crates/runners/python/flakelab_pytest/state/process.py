@@ -46,9 +46,7 @@ def _directory() -> Any:
 
 def _gauges() -> dict[str, Gauge]:
     gauges = {
-        "os.getcwd()": Gauge(
-            _directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path)
-        ),
+        "os.getcwd()": Gauge(_directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path)),
         "os.umask()": Gauge(_umask, os.umask, lambda mask: Text(oct(mask))),
         "sys.path": Gauge(lambda: list(sys.path), _refill(sys.path)),
         "sys.argv": Gauge(lambda: list(sys.argv), _refill(sys.argv)),
