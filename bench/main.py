@@ -3,9 +3,10 @@
 import sys
 
 import history
+import hunt
 import stress
 
-PARTS = {"stress": stress.main, "history": history.main}
+PARTS = {"hunt": hunt.flaky, "green": hunt.green, "stress": stress.main, "history": history.main}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(PARTS)

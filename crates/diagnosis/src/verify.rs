@@ -123,5 +123,7 @@ fn variants(trial: &Trial) -> Vec<Trial> {
         let scheduled = |pause| Some(Parallel::Beside { other: *other, pause, over: over.clone() });
         variants.extend(Pause::SCHEDULES.map(|pause| Trial { parallel: scheduled(pause), ..trial.clone() }));
     }
+    // It has to pass with nothing provoked, too.
+    variants.extend(trial.tests.last().map(|&test| Trial { patience: trial.patience, ..Trial::of([test]) }));
     variants
 }

@@ -1,7 +1,7 @@
 //! A project's runs in memory, oldest commit first: one bit for each pass, and a few numbers for each failure.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeSet, BinaryHeap, HashMap};
 
 use jiff::Timestamp;
 use roaring::RoaringBitmap;
@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Commit, Context};
 
-/// A part in which at least this many tests failed, and this share of them, shows a broken machine or service.
-const OUTAGE_TESTS: usize = 5;
+/// When this share of a run's tests fail, or of a large shard's, a machine or a service is broken.
 const OUTAGE_SHARE: f64 = 0.75;
+const LARGE_SHARD: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Origin {
@@ -69,10 +69,20 @@ impl Part {
         skipped: RoaringBitmap,
         failed: Vec<Failed>,
     ) -> Self {
-        let total = passed.len() as usize + failed.len();
-        let is_outage = failed.len() >= OUTAGE_TESTS && failed.len() as f64 >= OUTAGE_SHARE * total as f64;
         let Origin { context, errors } = origin;
-        Self { id, run, context, errors, passed, skipped, failed, is_outage, position: 0, environment: 0, code: 0 }
+        Self {
+            id,
+            run,
+            context,
+            errors,
+            passed,
+            skipped,
+            failed,
+            is_outage: false,
+            position: 0,
+            environment: 0,
+            code: 0,
+        }
     }
 
     pub fn failure_of(&self, test: u32) -> Option<&Failed> {
@@ -92,11 +102,14 @@ impl Part {
 impl Ledger {
     pub fn new(tests: Vec<String>, mut parts: Vec<Part>, commits: Vec<Commit>) -> Self {
         let commits: HashMap<_, _> = commits.into_iter().map(|commit| (commit.id.clone(), commit)).collect();
+        spell_out_commits(&mut parts);
         let positions = order(&parts, &commits);
         parts
             .iter_mut()
             .for_each(|part| part.position = positions.get(&part.commit_key()).copied().unwrap_or_default());
         parts.sort_by_key(|part| (part.position, part.context.at, part.id));
+
+        mark_outages(&mut parts);
 
         let mut environments: Vec<_> = parts.iter().map(|part| part.context.environment.clone()).collect();
         environments.sort();
@@ -122,6 +135,35 @@ impl Ledger {
     /// Whether commits that no run has tested may lie between these two.
     pub fn has_gap(&self, earlier: &str, later: &str) -> bool {
         self.commits.get(later).is_some_and(|commit| !commit.parents.iter().any(|parent| parent == earlier))
+    }
+}
+
+/// Where git did not know a commit, one upload may have had its whole id and another only the start of it.
+fn spell_out_commits(parts: &mut [Part]) {
+    let whole: BTreeSet<_> =
+        parts.iter().map(|part| &part.context.commit).filter(|id| id.len() >= 40).cloned().collect();
+    for commit in parts.iter_mut().map(|part| &mut part.context.commit).filter(|id| (7..40).contains(&id.len())) {
+        if let Some(id) = whole.range(commit.clone()..).next().filter(|id| id.starts_with(commit.as_str())) {
+            commit.clone_from(id);
+        }
+    }
+}
+
+fn mark_outages(parts: &mut [Part]) {
+    let counts = |part: &Part| {
+        (part.failed.iter().filter(|it| !it.passed_at_last).count(), part.passed.len() as usize + part.failed.len())
+    };
+    // In a handful of tests, only all of them failing says anything.
+    let is_outage = |(failed, total): (usize, usize)| {
+        failed >= 3 && failed == total || failed >= 5 && failed as f64 >= OUTAGE_SHARE * total as f64
+    };
+    let mut runs: HashMap<i64, (usize, usize)> = HashMap::new();
+    for part in parts.iter() {
+        let (run, (failed, total)) = (runs.entry(part.run).or_default(), counts(part));
+        *run = (run.0 + failed, run.1 + total);
+    }
+    for part in parts {
+        part.is_outage = is_outage(runs[&part.run]) || counts(part).1 >= LARGE_SHARD && is_outage(counts(part));
     }
 }
 

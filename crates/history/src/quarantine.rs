@@ -37,9 +37,8 @@ impl Entry {
 
     /// A test covers its parametrised cases and its subtests, and nothing else.
     pub fn covers(&self, id: &str) -> bool {
-        let is_go = !id.split("::").next().is_some_and(|place| {
-            place.rsplit('/').next().is_some_and(|file| file.contains('.') && !file.contains(".v"))
-        });
+        let is_go_test = |name: &str| ["Test", "Example", "Fuzz"].iter().any(|kind| name.starts_with(kind));
+        let is_go = id.split_once("::").is_some_and(|(_, name)| is_go_test(name) && !name.contains(' '));
         let is_pytest = id.contains(".py::");
         key(id)
             .strip_prefix(&key(&self.test))

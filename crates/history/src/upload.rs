@@ -48,6 +48,9 @@ pub struct Commit {
 pub struct Evidence {
     /// The same for two copies of the report.
     pub digest: String,
+    /// The same for a file that has not been written again, whichever commit is checked out by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     /// What went wrong outside any test.
     #[serde(default)]
     pub errors: Vec<String>,
@@ -86,7 +89,7 @@ impl Evidence {
         let results = report.cases.into_iter().zip(ids);
         let results =
             results.map(|(case, test)| TestResult { test, environment: case.environment, attempts: case.attempts });
-        Self { digest, errors: report.errors, results: results.collect() }
+        Self { digest, file: None, errors: report.errors, results: results.collect() }
     }
 }
 

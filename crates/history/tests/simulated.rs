@@ -35,7 +35,12 @@ fn upload(commit: usize, branch: &str, environment: &str, run_id: usize, tests: 
     Upload::new(
         context,
         Vec::new(),
-        vec![Evidence { digest: String::new(), errors: Vec::new(), results: tests.into_iter().map(result).collect() }],
+        vec![Evidence {
+            digest: String::new(),
+            file: None,
+            errors: Vec::new(),
+            results: tests.into_iter().map(result).collect(),
+        }],
     )
 }
 

@@ -74,6 +74,7 @@ impl Checkout {
         };
         match place {
             Place::Named(name) => Ok(in_package(name)),
+            Place::Imported(package) => Ok(package.clone()),
             Place::File(path) => {
                 let path = path.replace('\\', "/");
                 let path = path.trim_start_matches("./");
@@ -111,12 +112,12 @@ impl Checkout {
         }
         let closeness = |file: &str| {
             let package: Vec<_> = file[..file.len() - path.len()].split('/').filter(|part| !part.is_empty()).collect();
-            let holds = |near: &String| near.split('/').zip(&package).take_while(|(one, other)| one == *other).count();
-            let named = package.iter().filter(|part| {
-                origin.near.iter().any(|near| near.split(['/', '-', '_', '.']).any(|word| word == **part))
-            });
-            // The folder that holds the report, else the one that its path names, else the root.
-            (origin.near.iter().map(holds).max(), named.count(), package.is_empty())
+            let holds = |near: &str| near.split('/').zip(&package).take_while(|(one, other)| one == *other).count();
+            let names = |near: &str| {
+                package.iter().filter(|part| near.split(['/', '-', '_', '.']).any(|word| word == **part)).count()
+            };
+            // The folder that holds the report, else the one that its path names, else the working directory.
+            (origin.near.iter().map(|near| (holds(near), names(near))).collect::<Vec<_>>(), package.is_empty())
         };
         let mut found: Vec<_> = namesakes.filter(|file| ends_with(file, path)).collect();
         found.sort_by_cached_key(|file| std::cmp::Reverse(closeness(file)));

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub struct Report {
     pub started: Option<Timestamp>,
     /// Results that were replayed from Go's cache. They are no new evidence, and are not among `cases`.
     pub cached: usize,
+    /// Other reports that the runner wrote of the same run.
+    pub copies: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,8 +77,10 @@ pub enum Place {
     File(String),
     /// pytest's JUnit form of a file and its classes, joined with dots.
     Dotted(String),
-    /// A class or a package, which is the same everywhere.
+    /// A class or the like, which two packages of a monorepo may both have.
     Named(String),
+    /// A Go package, whose name is unique.
+    Imported(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,7 +101,11 @@ pub enum Status {
 
 impl Attempt {
     pub fn new(status: Status, millis: f64, message: &str) -> Self {
-        let message = if status == Status::Fail { message.trim().replace("\r\n", "\n") } else { String::new() };
+        let message = if status == Status::Fail {
+            console::strip_ansi_codes(message).trim().replace("\r\n", "\n")
+        } else {
+            String::new()
+        };
         Self {
             status,
             millis: millis.round() as u32,

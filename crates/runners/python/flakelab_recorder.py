@@ -84,6 +84,8 @@ class Recorder:
         self._unfinished: set[str] = set()
         self._failed_reports = 0
         self._has_finished = False
+        junit = getattr(config.option, "xmlpath", None)
+        self._copies = [os.path.abspath(junit)] if junit else []
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -120,7 +122,8 @@ class Recorder:
         status, tests_failed = session.exitstatus, session.exitstatus == pytest.ExitCode.TESTS_FAILED
         if tests_failed:
             session.exitstatus = untouched = _Status(status)
-        yield
+        if (yield).excinfo:
+            self._errors.append("a hook stopped pytest as the session ended")
         if tests_failed and session.exitstatus is not untouched:
             self._errors.append("a plugin set the exit status")
         elif tests_failed:
@@ -130,6 +133,10 @@ class Recorder:
         options = vars(self._config.option)
         if tests_failed and options.get("no_cov_on_fail") and options.get("cov_source") and not options.get("no_cov"):
             self._errors.append("--no-cov-on-fail kept any coverage threshold from being checked")
+        reporter: Any = self._config.pluginmanager.get_plugin("terminalreporter")
+        most_warnings = getattr(reporter, "_get_max_warnings", lambda: None)()
+        if most_warnings is not None and len(reporter.stats.get("warnings", ())) > most_warnings:
+            self._errors.append("there are more warnings than --max-warnings allows")
         if len(self._tests) < session.testscollected and not self._config.option.collectonly:
             self._errors.append(f"pytest stopped after {len(self._tests)} of {session.testscollected} tests")
         self._has_finished = True
@@ -147,10 +154,14 @@ class Recorder:
             rounded = [{**attempt, "millis": round(attempt["millis"])} for attempt in finished]
             cases += [{"place": {"file": file}, "name": name, "attempts": rounded}] if rounded else []
         with open(path, "w", encoding="utf-8", errors="replace") as output:
-            json.dump({"format": "pytest", "cases": cases, "errors": self._errors}, output, ensure_ascii=False)
+            json.dump(
+                {"format": "pytest", "cases": cases, "errors": self._errors, "copies": self._copies},
+                output,
+                ensure_ascii=False,
+            )
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_unconfigure(self) -> None:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_unconfigure(self) -> Generator[None, Any, None]:
         # What goes wrong from here on ends Python with status 1, just as a failed test does.
         report_exception = sys.excepthook
 
@@ -159,6 +170,8 @@ class Recorder:
             report_exception(*exception)
 
         sys.excepthook = on_exception
+        if (yield).excinfo:
+            self._errors.append("a hook stopped pytest as it ended")
 
 
 class _Status(int):

@@ -29,6 +29,7 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
                 Verdict::Flaky,
                 Explanation {
                     causes: vec![Cause::Unknown],
+                    trigger: Some(trigger(session, &Trial::of([test]), *alone, failure)),
                     ..unexplained(session, test, failure, *alone, summary, hint)
                 },
             )
@@ -111,7 +112,6 @@ fn unexplained(
             .map(|(it, tally)| evidence(it.into(), tally))
             .collect(),
         hint,
-        trigger: (alone.failures > 0).then_some(trigger(session, &Trial::of([test]), alone, failure)),
         ..Explanation::default()
     }
 }

@@ -44,7 +44,14 @@ fn record(database: &mut Database, project: &str, upload: &Upload) -> Result<Rec
     for report in &upload.reports {
         let identity = digest([&report.digest, &context.commit, &context.environment, &context.run_id, &context.shard]);
         let sql = "INSERT INTO reports VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING at";
-        if database.query(sql, &values![project, identity, context.at.as_millisecond()])?.is_empty() {
+        let mut is_known = false;
+        for identity in
+            report.file.iter().map(|file| digest([file, &context.environment, &context.run_id])).chain([identity])
+        {
+            is_known =
+                is_known || database.query(sql, &values![project, identity, context.at.as_millisecond()])?.is_empty();
+        }
+        if is_known {
             receipt.duplicates += 1;
         } else {
             receipt += Receipt { reports: 1, duplicates: 0, results: report.results.len() };

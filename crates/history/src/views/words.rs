@@ -47,12 +47,9 @@ impl Ranked {
 
     pub fn summary(&self) -> String {
         match self.status {
-            Status::Flaky => format!(
-                "It failed for no reason in the code in {} of {}, {}.",
-                self.flaky_runs,
-                text::count(self.runs, "run"),
-                self.place()
-            ),
+            Status::Flaky => {
+                format!("It flaked in {} of {}, {}.", self.flaky_runs, text::count(self.runs, "run"), self.place())
+            }
             Status::Regressed => format!("It has failed every attempt since {}, {}.", self.since(), self.place()),
             Status::Stable if self.runs == 0 => "It has no recorded pass or failure.".into(),
             Status::Stable if self.last == Outcome::Fail => {

@@ -89,8 +89,8 @@ impl Package {
                 line if line.ends_with(" failed]") => {
                     self.remarks.push(line.rsplit_once('[').map_or(line, |it| it.1).replace(']', ""))
                 }
-                line if line.is_empty()
-                    || ["FAIL\t", "exit status 1", "coverage:"].iter().any(|it| line.starts_with(it)) => {}
+                line if line.is_empty() || ["FAIL\t", "exit status 1"].iter().any(|it| line.starts_with(it)) => {}
+                line if is_coverage(line) => {}
                 line => self.remarks.extend((self.remarks.len() < 5).then(|| line.into())),
             }
             return;
@@ -122,8 +122,10 @@ impl Package {
         let place = *self.places.entry(test.clone()).or_insert(self.cases.len());
         if place == self.cases.len() {
             // With -count, a test is repeated whatever happened, and any failure fails the package.
-            self.cases
-                .push(Case { every_attempt_counts: true, ..Case::new(Place::Named(package.into()), test, Vec::new()) });
+            self.cases.push(Case {
+                every_attempt_counts: true,
+                ..Case::new(Place::Imported(package.into()), test, Vec::new())
+            });
         }
         let case = &mut self.cases[place];
         case.is_marked_flaky |= running.is_marked_flaky;
@@ -157,6 +159,13 @@ impl Package {
             report.cases.append(&mut self.cases);
         }
     }
+}
+
+/// Go's own line, as opposed to one from a `TestMain` that enforces a threshold.
+fn is_coverage(line: &str) -> bool {
+    let Some(rest) = line.strip_prefix("coverage: ") else { return false };
+    rest == "[no statements]"
+        || rest.split_once("% of statements").is_some_and(|(_, end)| end.is_empty() || end.starts_with(" in "))
 }
 
 fn is_framing(output: &str) -> bool {

@@ -32,13 +32,22 @@ struct Test {
     #[serde(default)]
     ancestor_titles: Vec<String>,
     title: String,
-    status: String,
+    status: Verdict,
     duration: Option<f64>,
     failure_messages: Option<Vec<String>>,
     /// Jest's count of attempts, and why the earlier ones failed if it was asked to say.
     invocations: Option<u8>,
     #[serde(default)]
     retry_reasons: Vec<String>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Passed,
+    Failed,
+    #[serde(alias = "pending", alias = "todo", alias = "disabled", alias = "focused")]
+    Skipped,
 }
 
 pub fn parse(text: &str) -> Result<Report, Malformed> {
@@ -55,7 +64,7 @@ pub fn parse(text: &str) -> Result<Report, Malformed> {
         ..Report::default()
     };
     for file in document.test_results {
-        let has_failed_test = file.assertion_results.iter().any(|test| test.status == "failed");
+        let has_failed_test = file.assertion_results.iter().any(|test| test.status == Verdict::Failed);
         let has_own_error = report.format == Format::Vitest && !file.message.is_empty();
         if file.status == "failed" && (has_own_error || !has_failed_test) {
             let message = file.message.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or("a hook failed");
@@ -72,10 +81,10 @@ pub fn parse(text: &str) -> Result<Report, Malformed> {
 
 impl Test {
     fn attempts(&self) -> Vec<Attempt> {
-        let status = match self.status.as_str() {
-            "passed" => Status::Pass,
-            "failed" => Status::Fail,
-            _ => return vec![Attempt::new(Status::Skip, 0.0, "")],
+        let status = match self.status {
+            Verdict::Passed => Status::Pass,
+            Verdict::Failed => Status::Fail,
+            Verdict::Skipped => return vec![Attempt::new(Status::Skip, 0.0, "")],
         };
         let errors = || self.failure_messages.iter().flatten().map(String::as_str);
         let mut failures: Vec<&str> = match self.invocations {

@@ -59,8 +59,7 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Malformed> {
             _ => return Err(Malformed::at(&text, 0, "this JSON is not from Playwright, Vitest, Jest or go test")),
         }
     } else {
-        let problem =
-            if start.is_empty() { "the report is empty" } else { "it starts with text that is neither XML nor JSON" };
+        let problem = if start.is_empty() { "the report is empty" } else { "it does not start as a test report does" };
         return Err(Malformed::at(&text, text.len() - start.len(), problem));
     };
     report.number_namesakes();

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Collect, Lab, Probe, Run, Stage, Stop, Suite, TestId, Trial, UserError};
+use flakelab_diagnosis::{Claim, Collect, Lab, Patience, Probe, Run, Stage, Stop, Suite, TestId, Trial, UserError};
 
 use self::knowledge::Knowledge;
 pub use self::recorder::Recorder;
@@ -121,7 +121,7 @@ impl<'a> Engine<'a> {
         let is_common = trial.collect == Collect::Suite && trial.conditions.at_start().is_empty();
         Task {
             prepared: jobs.filter(|&job| !is_fresh && self.runner.is_prepared(job, trial)).collect(),
-            should_wait: !is_common && cost < self.knowledge.start_up * 2,
+            should_wait: trial.patience == Patience::First || !is_common && cost < self.knowledge.start_up * 2,
             // Commands and forced overlaps take no turns test by test, as other trials do.
             is_serial: touches_service && !self.limits.share_services
                 || (is_fresh || trial.other().is_some())
@@ -203,12 +203,19 @@ impl<'a> Engine<'a> {
 
 impl Lab for Engine<'_> {
     fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
-        let runs = self.share(&trials.iter().collect::<Vec<_>>(), false, |job, task| {
+        // No other test may run beside the first run of the suite, but a second job can get ready meanwhile.
+        let no_tests = Trial::default();
+        let is_first =
+            matches!(trials, [first] if first.patience == Patience::First && self.runner.suite().forks && !first.fresh);
+        let warm_up = (is_first && self.workspace.jobs() > 1 && self.limits.reset.is_none()).then_some(&no_tests);
+        let batch: Vec<_> = trials.iter().chain(warm_up).collect();
+        let mut runs = self.share(&batch, false, |job, task| {
             let began = Instant::now();
-            let run = self.perform(job, &trials[task])?;
-            self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), &trials[task], &run));
+            let run = self.perform(job, batch[task])?;
+            self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), batch[task], &run));
             Ok(run)
         });
+        runs.truncate(trials.len());
         trials.iter().zip(&runs).for_each(|(trial, run)| self.knowledge.learn(trial, run));
         runs
     }
@@ -244,7 +251,9 @@ impl Lab for Engine<'_> {
 
 fn describe(suite: &Suite, trial: &Trial, run: &Run) -> String {
     let mut parts = vec![match &trial.tests[..] {
-        few if few.len() <= 3 => few.iter().map(|&test| suite.tests[test].short_name()).collect::<Vec<_>>().join(", "),
+        few if (1..=3).contains(&few.len()) => {
+            few.iter().map(|&test| suite.tests[test].short_name()).collect::<Vec<_>>().join(", ")
+        }
         many => format!("{} tests", many.len()),
     }];
     parts.extend((!trial.conditions.is_empty()).then(|| format!("with {}", trial.conditions)));

@@ -1,6 +1,5 @@
 //! The first start: finds the tests, and what can be varied here.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -17,18 +16,23 @@ use crate::{Target, shell, surroundings};
 
 impl Pytest {
     pub fn discover(workspace: &Workspace, target: &Target, options: &Options) -> Result<Self> {
-        let directory = workspace.project.directory();
-        // An absolute path would lead out of the private copy.
-        let in_the_copy = |word: &String| match Path::new(word).strip_prefix(&directory) {
-            Ok(inside) => Path::new(".").join(inside).to_string_lossy().into(),
-            Err(_) => word.clone(),
+        let project = &workspace.project;
+        let path = |word: &String| {
+            let cause = || format!("{word} is outside the project at {}", project.root.display());
+            project.inside(word).ok_or_else(|| {
+                UserError::new(cause(), "Run flakelab in the folder of the project that has those tests.")
+            })
         };
         let mut launcher = Launcher {
             python: Interpreter::find(options.python.as_deref(), &workspace.project)?,
             plugin: Plugin::unpack(&workspace.scratch, options.show_secrets)?,
             as_module: false,
-            paths: target.paths.iter().map(in_the_copy).collect(),
-            arguments: target.arguments.iter().map(in_the_copy).collect(),
+            paths: target.paths.iter().map(path).collect::<Result<_, _>>()?,
+            arguments: target
+                .arguments
+                .iter()
+                .map(|word| project.inside(word).unwrap_or_else(|| word.clone()))
+                .collect(),
         };
         let (first, locales) = std::thread::scope(|scope| {
             let locales = target.varies_environment.then(|| scope.spawn(surroundings::locales));

@@ -19,7 +19,7 @@ pub fn record(launcher: &Launcher, words: &[String], retries: u32) -> Result<Rec
         words.split_at(words.iter().position(|word| word == "test").map_or(words.len(), |place| place + 1));
     let mut arguments = Arguments::parse(rest);
     let mut recording = run(launcher, go_test, rest, &arguments, 1)?;
-    if recording.status != 0 && arguments.is_on("failfast") {
+    if recording.status != 0 && fails_fast(go_test, rest) {
         recording.doubts.push("-failfast may have kept tests from running".into());
     }
 
@@ -30,7 +30,7 @@ pub fn record(launcher: &Launcher, words: &[String], retries: u32) -> Result<Rec
     for retry in 1.. {
         let mut failed: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for case in recording.worth_retrying().into_iter().filter(|case| !case.name.contains('/')) {
-            if let Place::Named(package) = &case.place
+            if let Place::Imported(package) = &case.place
                 && retry <= retries.max(RETRIES_WHEN_MARKED * u32::from(case.is_marked_flaky))
             {
                 failed.entry(package.clone()).or_default().push(case.name.clone());
@@ -47,6 +47,17 @@ pub fn record(launcher: &Launcher, words: &[String], retries: u32) -> Result<Rec
         }
     }
     Ok(recording)
+}
+
+/// The flag can also reach the tests through `GOFLAGS` or after `-args`.
+fn fails_fast(go_test: &[String], rest: &[String]) -> bool {
+    let defaults =
+        Launcher::command(&go_test[..go_test.len() - 1]).args(["env", "GOFLAGS"]).stdin(Stdio::null()).output();
+    let defaults = String::from_utf8_lossy(&defaults.map(|output| output.stdout).unwrap_or_default()).into_owned();
+    defaults
+        .split_whitespace()
+        .chain(rest.iter().map(String::as_str))
+        .any(|word| word.starts_with('-') && word.contains("failfast") && !word.ends_with("=false"))
 }
 
 fn run(

@@ -45,12 +45,32 @@ impl Project {
     pub fn directory(&self) -> PathBuf {
         self.root.join(&self.start).components().collect()
     }
+
+    /// A path, with or without a `::` and a test after it, as it is reached from the working directory without
+    /// leaving the root. None if it lies outside, where trials have no copy.
+    pub fn inside(&self, word: &str) -> Option<String> {
+        let (path, test) = word.split_at(word.find("::").unwrap_or(word.len()));
+        let path = Path::new(path);
+        let Ok(resolved) = self.directory().join(path).canonicalize() else { return Some(word.into()) };
+        if self.in_place || path.is_relative() && !path.starts_with("..") {
+            return Some(word.into());
+        }
+        let from_root = resolved.strip_prefix(&self.root).ok()?;
+        let up: PathBuf = self.start.components().map(|_| "..").collect();
+        let relative =
+            from_root.strip_prefix(&self.start).map_or_else(|_| up.join(from_root), |below| Path::new(".").join(below));
+        Some(format!("{}{test}", relative.display()))
+    }
 }
 
 impl Workspace {
     pub fn new(jobs: usize, in_place: bool, halt: Halt) -> Result<Self> {
         let here = std::env::current_dir().context("the working directory is gone")?;
         let root = project_root(&here);
+        if !in_place && (root.parent().is_none() || std::env::home_dir().is_some_and(|home| home == root)) {
+            let cause = format!("{} is not a project, and flakelab would have to copy all of it", root.display());
+            return Err(UserError::new(cause, "Run it in the project's folder, or give --in-place.").into());
+        }
         let start = here.strip_prefix(root)?.into();
         let project = Project { root: root.into(), start, in_place };
 

@@ -53,5 +53,6 @@ fn message(text: &str) -> Markup {
 }
 
 fn tile(kind: &str, figure: impl maud::Render, label: &str) -> Markup {
-    html! { div class={ "tile " (kind) } { strong { (figure) } span { (label) } } }
+    let figure = figure.render();
+    html! { div class={ "tile " @if figure.0 != "0" { (kind) } } { strong { (figure) } span { (label) } } }
 }

@@ -24,8 +24,12 @@ pub fn test(frame: &Frame, history: &TestHistory) -> Markup {
             p { (badge(test.status)) @if test.quarantined { (badge("quarantined")) } (test.summary()) }
         }
         div.tiles.row {
+            @if test.status == Status::Regressed {
+                (tile("regressed", short(test.since_commit.as_deref().unwrap_or("unknown")), "first bad commit"))
+            } @else {
+                (tile("", format!("{:.2}", test.score), "re-runs for each run"))
+            }
             (tile("", text::percent(test.rate), "of its runs were flaky"))
-            (tile("", format!("{:.2}", test.score), "re-runs for each run"))
             (tile("", duration(test.time_lost_ms), "lost to flaky failures"))
             (tile("", test.runs, "runs"))
         }

@@ -30,7 +30,7 @@ impl Verify {
             let as_test = |name: &String| Test { name: name.clone(), ..Test::default() };
             let found = Suite { tests: tests.iter().map(|stored| as_test(&stored.test)).collect(), ..Suite::default() };
             let wanted = lab::find(&found, query).map_err(|mut error| {
-                error.cause = format!("among the findings of the last hunt, {}", error.cause);
+                error.cause = format!("among the flaky tests of the last hunt, {}", error.cause);
                 error
             })?;
             let wanted = found.names(&wanted);

@@ -34,11 +34,14 @@ impl Rank {
             self.history.open(&repository()?, Access::Read)?.rank(&Filter { all: self.all, ..self.filter.filter() })?;
         if self.json {
             output::json(&ranking)?;
+        } else if ranking.runs == 0 && self.filter.filter() == Filter::default() {
+            output::print(
+                "No runs are recorded here. Start with `flakelab run -- COMMAND` or `flakelab ingest FILE`.\n",
+            );
         } else if ranking.runs == 0 {
-            let which = if self.filter.filter() == Filter::default() { "have been recorded here" } else { "match" };
-            output::print(format!(
-                "No runs {which}. Record one with `flakelab run -- COMMAND` or `flakelab ingest FILE`.\n"
-            ));
+            let [branches, environments] =
+                [&ranking.branches, &ranking.environments].map(|names| text::line(&names.join(", ")));
+            output::print(format!("No runs match.\nBranches: {branches}\nEnvironments: {environments}\n"));
         } else {
             output::print(render(&ranking, if self.all { usize::MAX } else { self.limit }));
         }

@@ -36,7 +36,8 @@ impl Ingest {
         // Every file is read before any is stored, so that one bad file leaves the history as it was.
         for path in self.paths()? {
             let bytes = files::read(&path)?;
-            if let Some(saved) = saved_run(&path, &bytes)? {
+            if let Some(mut saved) = saved_run(&path, &bytes)? {
+                self.about.correct(&mut saved.context);
                 uploads.push(saved);
                 continue;
             }
@@ -47,7 +48,7 @@ impl Ingest {
             errors.extend(report.errors.iter().cloned());
             cached += report.cached;
             started = started.into_iter().chain(report.started).min();
-            reports.push(self.about.evidence(&bytes, report, ids));
+            reports.push(self.about.evidence(Some(&path), &bytes, report, ids));
         }
         if !reports.is_empty() {
             uploads.push(Upload { reports, ..self.about.context(&repository, false, started) });

@@ -8,7 +8,8 @@ use console::style;
 use flakelab_history::context::Repository;
 use flakelab_history::quarantine::{self, Entry};
 use flakelab_history::views::{Standing, Status};
-use flakelab_history::{Upload, write_atomically};
+use flakelab_history::{Evidence, Upload, write_atomically};
+use flakelab_reports::files;
 use flakelab_runners::recording::{Recording, record};
 use flakelab_runners::shell;
 use serde_json::json;
@@ -68,8 +69,20 @@ impl Run {
                 .as_ref()
                 .and_then(|path| std::fs::read(path).ok())
                 .unwrap_or_else(|| jiff::Timestamp::now().to_string().into());
-            upload.reports.push(self.about.evidence(&content, report.clone(), ids.clone()));
+            upload.reports.push(self.about.evidence(path.as_deref(), &content, report.clone(), ids.clone()));
         }
+        // The runner's own report of the same tests is marked as recorded, so that ingesting it counts nothing twice.
+        let copy = |path: &PathBuf| {
+            let bytes = files::read(path).ok()?;
+            let report = files::parse(path, &bytes).ok()?;
+            let ids = self.about.identify(&repository, &checkout, Some(path), &report).ok()?;
+            Some(Evidence {
+                results: Vec::new(),
+                errors: Vec::new(),
+                ..self.about.evidence(Some(path), &bytes, report, ids)
+            })
+        };
+        upload.reports.extend(recording.reports.iter().flat_map(|(_, report)| &report.copies).filter_map(copy));
         let (entries, standings) = self.store(&repository, &upload);
 
         let cases = recording.reports.iter().zip(&ids).flat_map(|((_, report), ids)| ids.iter().zip(&report.cases));
@@ -114,7 +127,7 @@ impl Run {
                 {
                     return (entries, Vec::new());
                 }
-                Err(anyhow::anyhow!("the history cannot be reached"))
+                Err(anyhow::anyhow!("the history could not be used"))
             }
         };
         let standings = standings

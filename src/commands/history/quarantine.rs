@@ -3,11 +3,10 @@ use clap::{Args, Subcommand};
 use console::style;
 use flakelab_history::quarantine::{Entry, FILE_NAME, today};
 use flakelab_history::views::{Standing, Status};
-use jiff::Span;
 use jiff::civil::Date;
 use serde_json::json;
 
-use super::{Access, HistoryArgs, repository};
+use super::{Access, HistoryArgs, from_root, repository, span};
 use crate::exit::Exit;
 use crate::output::{self, text};
 
@@ -48,9 +47,7 @@ enum Action {
 }
 
 fn last_day(text: &str) -> Result<Date, &'static str> {
-    text.parse()
-        .or_else(|_| today().checked_add(text.parse::<Span>()?))
-        .map_err(|_| "expected a date such as 2027-01-31, or a time such as 30d")
+    text.parse().or_else(|_| today().checked_add(span(text)?).map_err(|_| "that is too far ahead"))
 }
 
 impl Quarantine {
@@ -65,7 +62,7 @@ impl Quarantine {
         let (document, words) = match self.action {
             Action::Add { test, reason, link, author, expires } => {
                 let entry = history.quarantine(Entry {
-                    test,
+                    test: from_root(&repository, &test),
                     reason,
                     link,
                     author: author.or_else(|| repository.user()),
@@ -86,7 +83,7 @@ impl Quarantine {
                 )
             }
             Action::Remove { test } => {
-                let entry = history.release(&test)?;
+                let entry = history.release(&from_root(&repository, &test))?;
                 (
                     json!({ "schema": 1, "removed": entry }),
                     format!("{} is out of quarantine.{commit}\n", text::line(&entry.test)),

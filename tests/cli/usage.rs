@@ -19,6 +19,7 @@ fn bad_input_exits_3_with_the_cause_and_the_next_step() {
         ("hunt --python ../bare", "pytest is not installed", "pip install pytest"),
         ("hunt --python nowhere", "no Python at nowhere", "--python"),
         ("hunt empty", "no tests in empty", "give the path"),
+        ("hunt ../bare", "outside the project", "in the folder of the project"),
         ("hunt nowhere", "not found: nowhere", "--collect-only"),
         ("hunt broken/check.py", "missing_module", "Fix these errors"),
         ("hunt -- --no-such-flag", "--no-such-flag", "--collect-only"),

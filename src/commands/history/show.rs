@@ -7,7 +7,7 @@ use flakelab_diagnosis::report::words::headline;
 use flakelab_history::views::{TestHistory, short};
 use flakelab_reports::Status;
 
-use super::{Access, FilterArgs, HistoryArgs, repository};
+use super::{Access, FilterArgs, HistoryArgs, from_root, repository};
 use crate::exit::Exit;
 use crate::output::{self, findings, marks, text};
 
@@ -29,7 +29,11 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Result<Exit> {
-        let history = self.history.open(&repository()?, Access::Read)?.show(&self.test, &self.filter.filter())?;
+        let repository = repository()?;
+        let history = self
+            .history
+            .open(&repository, Access::Read)?
+            .show(&from_root(&repository, &self.test), &self.filter.filter())?;
         if self.json {
             output::json(&history)?
         } else {

@@ -25,7 +25,7 @@ pub struct Output {
 }
 
 pub fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+    env!("CARGO_MANIFEST_DIR").into()
 }
 
 pub fn tool(name: &str) -> PathBuf {

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Arg, ArgMatches, Command};
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use flakelab_diagnosis::UserError;
 use toml::{Table, Value};
 
@@ -25,6 +26,8 @@ pub fn parse(mut cli: Command, arguments: Vec<OsString>) -> Result<ArgMatches> {
     for name in names {
         let with_sources = |arg: Arg| {
             let Some(setting) = setting_name(&arg).map(str::to_owned) else { return arg };
+            let is_switch = matches!(arg.get_action(), ArgAction::SetTrue);
+            let arg = if is_switch { arg.value_parser(BoolishValueParser::new()) } else { arg };
             let arg = arg.env(variable(&setting)).hide_env(true);
             match file.as_ref().and_then(|file| file.value(&name, &setting)) {
                 Some(Value::Array(values)) => arg.default_values(values.iter().map(plain)),

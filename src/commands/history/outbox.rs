@@ -11,9 +11,9 @@ use super::HistoryArgs;
 use crate::output::{note, text};
 use crate::state;
 
-/// One for each history, so that a run never goes to another than it was meant for.
+/// One for each history and token, so that a run never goes to another project than it was meant for.
 fn folder(args: &HistoryArgs, repository: &Repository) -> PathBuf {
-    let history = digest([&args.db, &args.project].map(|name| name.as_deref().unwrap_or_default()));
+    let history = digest([&args.db, &args.project, &super::token()].map(|name| name.as_deref().unwrap_or_default()));
     repository.root.join(state::FOLDER).join("outbox").join(&history[..8])
 }
 

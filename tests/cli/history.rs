@@ -207,6 +207,20 @@ fn the_same_tree_is_the_same_code_but_uncommitted_changes_are_not() {
 }
 
 #[test]
+fn one_execution_counts_once() {
+    let project = Project::new(&[("test_a.py", POLLUTED), (".gitignore", "__pycache__\n*.xml\n")]);
+    project.commit("one");
+    project
+        .sh("flakelab run -- pytest --junitxml=junit.xml && flakelab ingest junit.xml")
+        .expect(0)
+        .says("already recorded");
+    project.commit("two");
+    project.sh("flakelab ingest junit.xml").expect(0).says("already recorded");
+    assert_eq!(project.sh("flakelab show --json test_victim").json()["runs"], 1);
+    project.sh("flakelab prune --older-than 6m").expect(3).says("months or minutes");
+}
+
+#[test]
 fn one_bad_report_leaves_the_store_unchanged() {
     let project =
         Project::new(&[("reports/a.xml", &junit("a=P")), ("reports/b.xml", "<testsuite>\n<testcase name=\"b\">")]);

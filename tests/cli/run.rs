@@ -49,6 +49,9 @@ fn pytest_is_green_only_when_every_failure_is_accounted_for() {
             ("unused.py", "x = 1", "--cov=. --cov-fail-under=100 --no-cov-on-fail"),
             ("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1", ""),
             ("conftest.py", "def pytest_unconfigure(): raise OSError", ""),
+            ("conftest.py", "def pytest_unconfigure(): raise SystemExit('leak')", ""),
+            ("conftest.py", "import pytest\ndef pytest_sessionfinish(): pytest.exit('leak', returncode=1)", ""),
+            ("test_b.py", "import warnings\ndef test_warns(): warnings.warn('old')", "--max-warnings 0"),
         ],
     );
     project.sh("flakelab run -- pytest -n 2 --cov=. --cov-fail-under=10").expect(0);
@@ -134,8 +137,10 @@ fn go_is_green_only_when_every_failure_is_accounted_for() {
             ("b/a_test.go", &test("b", "func TestKnown(t *testing.T) { os.Exit(1) }"), ""),
             ("b/z_test.go", &test("b", "func TestMain(m *testing.M) { m.Run(); os.Exit(1) }"), ""),
             ("unused", "", "-failfast"),
+            ("unused", "", "-args -test.failfast"),
         ],
     );
+    project.sh("GOFLAGS=-failfast flakelab run -- go test ./...").expect(1);
 }
 
 #[test]

@@ -17,11 +17,13 @@ use flakelab_diagnosis::UserError;
 use flakelab_diagnosis::report::Finding;
 use flakelab_history::context::{self, Repository};
 use flakelab_history::views::Diagnosis;
-use flakelab_history::{Context, Evidence, Filter, History, Local, Store, Upload};
+use flakelab_history::{Context, Evidence, Filter, History, Local, Store, Upload, digest};
 use flakelab_reports::Report;
 use flakelab_reports::identity::{Checkout, Origin};
 use flakelab_web::Remote;
-use jiff::{Span, Timestamp, tz::TimeZone};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 
 use crate::output::{note, text};
 use crate::state;
@@ -50,6 +52,10 @@ pub fn repository() -> Result<Repository> {
     Ok(Repository::around(&std::env::current_dir()?))
 }
 
+fn token() -> Option<String> {
+    std::env::var("FLAKELAB_TOKEN").ok().filter(|token| !token.trim().is_empty())
+}
+
 impl HistoryArgs {
     fn server(&self) -> Option<&str> {
         self.db.as_deref().filter(|place| Remote::is_url(place))
@@ -67,8 +73,7 @@ impl HistoryArgs {
 
     pub fn open(&self, repository: &Repository, access: Access) -> Result<Box<dyn History>> {
         if let Some(url) = self.server() {
-            let token = std::env::var("FLAKELAB_TOKEN").ok().filter(|token| !token.trim().is_empty());
-            return Ok(Box::new(Remote::new(url, token, self.project.clone())?));
+            return Ok(Box::new(Remote::new(url, token(), self.project.clone())?));
         }
         Ok(Box::new(Local::new(self.store(repository, access)?, self.project(), self.quarantine_file(repository))))
     }
@@ -110,20 +115,12 @@ impl HistoryArgs {
         let record = || {
             let repository = repository()?;
             let (Context { commit, at, .. }, _) = context::detect(Context::default(), &repository, true);
-            let diagnosis = |(selector, finding): &(String, Finding)| {
-                let from_root = selector.split_once("::").and_then(|(file, name)| {
-                    Some(format!(
-                        "{}::{name}",
-                        repository.relative(Path::new(file)).filter(|_| Path::new(file).is_file())?
-                    ))
-                });
-                Diagnosis {
-                    test: from_root.unwrap_or_else(|| selector.clone()),
-                    command: command.into(),
-                    at,
-                    commit: commit.clone(),
-                    finding: finding.clone(),
-                }
+            let diagnosis = |(selector, finding): &(String, Finding)| Diagnosis {
+                test: from_root(&repository, selector),
+                command: command.into(),
+                at,
+                commit: commit.clone(),
+                finding: finding.clone(),
             };
             self.open(&repository, Access::Write)?.record_diagnoses(&findings.iter().map(diagnosis).collect::<Vec<_>>())
         };
@@ -194,11 +191,32 @@ impl RunArgs {
         })
     }
 
-    /// A time that the user gives sets a report apart from an identical one.
-    fn evidence(&self, content: &[u8], report: Report, ids: Vec<String>) -> Evidence {
-        let (at, first_id) =
-            (self.at.map(|at| at.to_string()).unwrap_or_default(), ids.first().cloned().unwrap_or_default());
-        Evidence::new(flakelab_history::digest([content, at.as_bytes(), first_id.as_bytes()]), report, ids)
+    /// `path` is the file that `content` was read from, if any.
+    fn evidence(&self, path: Option<&Path>, content: &[u8], report: Report, ids: Vec<String>) -> Evidence {
+        // What the user says about a report sets it apart from an identical one, and so does its package.
+        let said = format!("{:?} {:?} {:?}", self.at, self.shard, ids.first());
+        let mut evidence = Evidence::new(digest([content, said.as_bytes()]), report, ids);
+        let written = path.and_then(|path| path.metadata().ok()?.modified().ok());
+        evidence.file = written.map(|written| digest([&evidence.digest, &format!("{written:?} {:?}", self.commit)]));
+        evidence
+    }
+
+    /// A saved run knows where it came from, but the flags still win.
+    fn correct(&self, context: &mut Context) {
+        if self.commit.as_ref().is_some_and(|commit| !context.commit.starts_with(commit)) {
+            context.tree.clear();
+            context.commit = self.commit.clone().unwrap_or_default();
+        }
+        let fields = [
+            (&self.branch, &mut context.branch),
+            (&self.env, &mut context.environment),
+            (&self.run_id, &mut context.run_id),
+            (&self.shard, &mut context.shard),
+        ];
+        for (flag, field) in fields {
+            flag.iter().for_each(|flag| field.clone_from(flag));
+        }
+        context.at = self.at.unwrap_or(context.at);
     }
 }
 
@@ -233,9 +251,24 @@ impl FilterArgs {
 
 /// A time, the start of a day in UTC, or so long ago.
 fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let day = || text.parse::<jiff::civil::Date>()?.to_zoned_datetime(TimeZone::UTC);
-    let ago = || Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs());
-    text.parse()
-        .or_else(|_| day().or_else(|_| ago()).map(|moment| moment.timestamp()))
-        .map_err(|_| "expected a date such as 2027-01-31, or an age such as 14d")
+    let day = text.parse::<Date>().ok().and_then(|day| day.to_zoned_datetime(TimeZone::UTC).ok());
+    if let Some(moment) = text.parse().ok().or(day.map(|day| day.timestamp())) {
+        return Ok(moment);
+    }
+    let ago = Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(span(text)?.abs());
+    ago.map(|moment| moment.timestamp()).map_err(|_| "that is too long ago")
+}
+
+fn span(text: &str) -> Result<Span, &'static str> {
+    if text.trim().strip_suffix(['m', 'M']).is_some_and(|number| number.trim().parse::<f64>().is_ok()) {
+        return Err("`m` could be months or minutes; write 6mo or 6min");
+    }
+    text.parse().map_err(|_| "expected a date such as 2027-01-31, or a length of time such as 30d")
+}
+
+/// A test that is named by a file below the working directory gets that file's path from the root.
+fn from_root(repository: &Repository, test: &str) -> String {
+    let (file, name) = test.split_once("::").unwrap_or_default();
+    let file = repository.relative(Path::new(file)).filter(|_| Path::new(file).is_file());
+    file.map_or_else(|| test.into(), |file| format!("{file}::{name}"))
 }
