@@ -33,7 +33,9 @@ def test_reads_modules(): assert "fake_driver" not in sys.modules
 def test_reads_clock(): assert time.ctime(0).endswith("1970")
 def test_reads_library(): assert len(string.digits) == 10
 def test_reads_fixture(basket): assert not basket
-def test_reads_object(): assert CURRENT is None
+def test_reads_object():
+    is_unset = CURRENT is None  # pytest itself would call repr to explain the comparison.
+    assert is_unset
 
 def test_nested(): CONFIG["db"]["pool"].append(2)
 def test_directory(): os.chdir("/")

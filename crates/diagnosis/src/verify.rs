@@ -92,7 +92,7 @@ fn replay(
             return Ok(Some((Status::StillFails, format!("{}{under}", failure.message))));
         }
         let is_skipped = |test: &&TestId| *run.outcome(**test) == Outcome::Skipped;
-        if let Some(&skipped) = trial.tests.iter().rfind(is_skipped) {
+        if let Some(&skipped) = next.tests.iter().rfind(is_skipped) {
             return Ok(Some((
                 Status::NotRun,
                 format!("{} was skipped, or is expected to fail", suite.tests[skipped].name),
