@@ -202,7 +202,7 @@ fn vitest_is_green_only_when_every_failure_is_accounted_for() {
         ],
     );
     project
-        .sh("rm junit.xml; flakelab run -- npx vitest run")
+        .sh("rm junit.xml; NO_COLOR=1 flakelab run -- npx vitest run")
         .expect(0)
         .says("tests/a.test.js > cart > last")
         .says("passed on a retry: tests/a.test.js::retried");
