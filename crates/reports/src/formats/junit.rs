@@ -83,43 +83,26 @@ impl Reader {
         if !std::mem::replace(&mut self.has_root, true) && !matches!(element.name, "testsuite" | "testsuites") {
             return Err(format!("this XML is not a JUnit report: it starts with <{}>", element.name));
         }
-        let turn = match element.name {
-            "testsuite" | "testsuites" => {
-                return {
-                    self.open_suite(element);
-                    Ok(())
-                };
-            }
+        match element.name {
+            "testsuite" | "testsuites" => self.open_suite(element),
             "testcase" => {
                 let is_skipped = matches!(element.get("status"), "disabled" | "notrun" | "skipped");
                 let (class, name) = (element.get("classname").trim().into(), element.get("name").trim().into());
                 self.entry = Some(Entry { class, name, millis: millis(element), is_skipped, problems: Vec::new() });
-                return Ok(());
             }
-            "skipped" => {
-                return {
-                    let _: () = self.entry.iter_mut().for_each(|entry| entry.is_skipped = true);
-                    Ok(())
-                };
-            }
-            "stackTrace" => {
-                return {
-                    let _: () = self.is_in_problem = true;
-                    Ok(())
-                };
-            }
+            "skipped" => self.entry.iter_mut().for_each(|entry| entry.is_skipped = true),
+            "stackTrace" => self.is_in_problem = true,
             // nextest's word for a test that did pass on a retry.
-            "failure" if element.get("type") == "flaky failure" => return Ok(()),
-            "failure" | "error" => Turn::Own,
-            "flakyFailure" | "flakyError" => Turn::BeforeThePass,
-            "rerunFailure" | "rerunError" => Turn::Rerun,
-            _ => {
-                return {
-                    let _: () = self.is_in_problem = false;
-                    Ok(())
-                };
-            }
-        };
+            "failure" if element.get("type") == "flaky failure" => {}
+            "failure" | "error" => self.open_problem(element, Turn::Own),
+            "flakyFailure" | "flakyError" => self.open_problem(element, Turn::BeforeThePass),
+            "rerunFailure" | "rerunError" => self.open_problem(element, Turn::Rerun),
+            _ => self.is_in_problem = false,
+        }
+        Ok(())
+    }
+
+    fn open_problem(&mut self, element: &Element, turn: Turn) {
         let message =
             [element.get("message"), element.get("type")].into_iter().find(|it| !it.is_empty()).unwrap_or_default();
         match &mut self.entry {
@@ -134,7 +117,6 @@ impl Reader {
             }
         }
         self.is_in_problem = true;
-        Ok(())
     }
 
     fn open_suite(&mut self, element: &Element) {

@@ -205,10 +205,8 @@ impl Runner for Pytest {
             None => match Server::start(&self.launcher, job, self.key(trial), false, recorder.halt)? {
                 Some(server) => server,
                 None => {
-                    return {
-                        recorder.run.uncollected.push(did_not_load(job));
-                        Ok(())
-                    };
+                    recorder.run.uncollected.push(did_not_load(job));
+                    return Ok(());
                 }
             },
         };
