@@ -14,6 +14,10 @@ use flakelab_runners::janitor;
 use crate::commands::Command;
 use crate::exit::Exit;
 
+/// Reading a report is mostly small allocations, and takes a third longer with the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Finds flaky tests and proves why they flake.
 #[derive(Parser)]
 #[command(name = "flakelab", version, max_term_width = 110, arg_required_else_help = true)]
