@@ -24,6 +24,8 @@ pub fn isolate(session: &mut Session, test: TestId) -> Result<Conclusion, Stop> 
     let mut sightings: Vec<_> = session.sightings.of(test).collect();
     sightings.sort_by_cached_key(|sighting| {
         (
+            // If another test can do what its own first run does, that is the failure that users meet.
+            sighting.predecessors().any(|ran| ran.test == test),
             sighting.trial().parallel.is_some(),
             sighting.trial().conditions.at_start().len(),
             sighting.predecessors().count(),

@@ -23,8 +23,11 @@ pub fn forced(session: &mut Session) -> Result<Scan, Stop> {
             pairs.extend(others.enumerate().map(|(nth, &other)| (nth, test, other)));
         }
     }
-    // A test that fails after the other, in one process, is a matter of order and will be found as that.
-    pairs.retain(|&(_, test, _)| session.sightings.tally(test).failures == 0);
+    // A test that fails often will be explained from those failures. A rare one may be this very clash, met by chance.
+    pairs.retain(|&(_, test, _)| {
+        let tally = session.sightings.tally(test);
+        tally.failures * 4 <= tally.runs
+    });
     pairs.retain(|&(_, test, other)| session.may_overlap(test) && session.may_overlap(other));
     let schedules = &Pause::SCHEDULES[..if session.options.thorough { Pause::SCHEDULES.len() } else { 4 }];
     let (session, pairs) = (&*session, &pairs);
