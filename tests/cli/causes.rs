@@ -171,6 +171,15 @@ fn a_second_time_in_one_process_is_tried_only_when_thorough() {
 }
 
 #[test]
+fn a_polluter_is_named_even_if_the_victim_also_spoils_itself() {
+    let source =
+        "SEEN = []\ndef test_once():\n    SEEN.append(1)\n    assert len(SEEN) == 1\ndef test_b(): SEEN.append(2)\n";
+    let report = Project::new(&[("test_a.py", source)]).hunt("--dimensions order,repeat --thorough");
+    let found = finding(&report, "test_once");
+    assert_eq!([&found["causes"], &found["culprits"]], [&json!(["polluted"]), &json!(["test_a.py::test_b"])]);
+}
+
+#[test]
 fn a_test_that_flips_with_everything_pinned_is_not_blamed_on_a_dimension() {
     // It fails on every third run, whatever the conditions.
     let source = r#"
