@@ -1,3 +1,4 @@
+use std::io;
 use std::process::ExitCode;
 
 use console::style;
@@ -20,6 +21,15 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// For a search for flaky tests.
+    pub fn of(has_found: bool, is_whole: bool) -> Self {
+        match (has_found, is_whole) {
+            (true, _) => Self::Found,
+            (false, true) => Self::Clean,
+            (false, false) => Self::Unscanned,
+        }
+    }
+
     pub fn report(error: &anyhow::Error) -> Self {
         if let Some(error) = error.downcast_ref::<clap::Error>() {
             let _ = error.print();
@@ -28,6 +38,10 @@ impl Exit {
         let label = style("error:").red().bold().for_stderr();
         if let Some(UserError { cause, next_step }) = error.downcast_ref() {
             note(format!("{label} {}\n{}", text::lines(cause), text::lines(next_step)));
+            return Self::Usage;
+        }
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::StorageFull) {
+            note(format!("{label} the disk is full\nFree some space, or set TMPDIR to a larger disk."));
             return Self::Usage;
         }
         note(format!("{label} {}\nThis may be a bug in flakelab.", text::lines(&format!("{error:#}"))));

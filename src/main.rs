@@ -2,6 +2,7 @@
 
 mod commands;
 mod exit;
+mod input;
 mod output;
 mod settings;
 mod state;
@@ -13,6 +14,8 @@ use flakelab_runners::janitor;
 
 use crate::commands::Command;
 use crate::exit::Exit;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Reading a report is mostly small allocations, and takes a third longer with the system's allocator.
 #[global_allocator]
@@ -37,5 +40,6 @@ fn main() -> ExitCode {
     commands::with_two_dashes(&mut arguments);
     let result =
         settings::parse(Cli::command(), arguments).and_then(|matches| Cli::from_arg_matches(&matches)?.command.run());
+    let result = result.and_then(|exit| output::check_printed().map(|()| exit));
     result.unwrap_or_else(|error| Exit::report(&error)).into()
 }

@@ -10,6 +10,7 @@ use flakelab_history::write_atomically;
 use serde::{Deserialize, Serialize};
 
 pub const FOLDER: &str = ".flakelab";
+pub const JOURNAL: &str = ".flakelab/hunt.journal";
 const LAST_HUNT: &str = ".flakelab/last-hunt.json";
 const FORMAT: u32 = 1;
 

@@ -1,6 +1,7 @@
 //! What every command that runs trials has to set up.
 
 use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,23 +11,29 @@ use clap::{Args, ValueEnum};
 use flakelab_diagnosis::{Lab, Stop, Suite, TestId, UserError};
 use flakelab_runners::go::{self, Go};
 use flakelab_runners::pytest::{self, Pytest};
-use flakelab_runners::{Engine, Halt, Limits, Runner, Target, Workspace};
+use flakelab_runners::{Engine, Halt, Limits, Runner, Target, Workspace, project_root};
+use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::repro;
 use crate::exit::Exit;
+use crate::output::note;
 use crate::output::progress::Display;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+/// Enough for all the sweeps of a hunt to wait at once.
+const SPARE_JOBS: usize = 10;
 const PYTHON_FILES: [&str; 6] = ["pytest.ini", "conftest.py", "pyproject.toml", "setup.py", "setup.cfg", "tox.ini"];
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum RunnerKind {
+    #[default]
     Pytest,
     Go,
 }
 
-#[derive(Args, Clone, Default)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[command(next_help_heading = "Running tests")]
 pub struct LabArgs {
     /// [default: detected from the paths and the project]
@@ -55,6 +62,7 @@ pub struct LabArgs {
     pub show_secrets: bool,
     /// List every trial as it ends
     #[arg(long, short)]
+    #[serde(skip)]
     pub verbose: bool,
     /// Arguments for the test runner
     #[arg(last = true, value_name = "RUNNER ARGS")]
@@ -70,6 +78,8 @@ pub struct Plan {
     /// Whether trials run several tests, in orders of their own.
     pub reorders: bool,
     pub jobs: Option<NonZero<usize>>,
+    /// Whether more trials than cores may run while they mostly wait, unless `jobs` is given.
+    pub adds_jobs: bool,
     pub timeout: Option<Duration>,
     pub max_time: Option<Duration>,
     pub max_runs: Option<f64>,
@@ -96,7 +106,9 @@ impl LabArgs {
             signal_hook::flag::register(signal, halt.interrupted.clone())?;
         }
         let jobs = plan.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
-        let workspace = Workspace::new(jobs, self.in_place, halt)?;
+        // With --share-services, the user has made a database for each job that they know of.
+        let adds_jobs = plan.adds_jobs && plan.jobs.is_none() && !self.share_services;
+        let workspace = Workspace::new(jobs, if adds_jobs { SPARE_JOBS } else { 0 }, self.in_place, halt)?;
         let target = Target { arguments: self.arguments.clone(), ..plan.target.clone() };
         let kind = self.runner(&target.paths);
         let runner = match self.discover(kind, &workspace, &target, &plan) {
@@ -198,6 +210,18 @@ impl LabArgs {
         }
         words
     }
+}
+
+/// Two searches in one checkout would take each other's ports and paths for flakiness, so the second one waits.
+/// Returns the project's root, and the lock on it where the file system has locks.
+pub fn take_turn() -> Result<(PathBuf, Option<File>)> {
+    let root = project_root(&std::env::current_dir()?).to_path_buf();
+    let folder = File::open(&root).ok();
+    if let Some((folder, Err(TryLockError::WouldBlock))) = folder.as_ref().map(|folder| (folder, folder.try_lock())) {
+        note("Waiting for another hunt or stress run in this checkout to end.");
+        folder.lock()?;
+    }
+    Ok((root, folder))
 }
 
 pub fn exit(stop: Option<Stop>, otherwise: Exit) -> Exit {

@@ -3,8 +3,9 @@
 mod history;
 mod hunt;
 mod lab;
-mod leads;
+mod merge;
 mod repro;
+mod shard;
 mod stress;
 mod verify;
 
@@ -26,6 +27,8 @@ pub enum Command {
     Verify(verify::Verify),
     /// Run each test alone, many times
     Stress(stress::Stress),
+    /// Join the reports of a hunt's or a stress run's shards
+    Merge(merge::Merge),
     /// Run a test command, record its results and honour the quarantine
     Run(history::run::Run),
     /// Record reports that already exist
@@ -57,6 +60,7 @@ impl Command {
             Self::Repro(repro) => return repro.run(),
             Self::Verify(verify) => return verify.run(),
             Self::Stress(stress) => return stress.run(),
+            Self::Merge(merge) => return merge.run(),
             Self::Run(command) => return command.run(),
             Self::Ingest(command) => return command.run(),
             Self::Rank(command) => return command.run(),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_diagnosis::{
-    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Probe, Run, Setting, Suite, Trial, UserError,
+    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Suite, Trial, UserError,
 };
 use flakelab_diagnosis::{Patience, TestId};
 use flakelab_runners::{Replay, Target, is_zone, shell};
@@ -239,11 +239,10 @@ impl Repro {
             conditions,
             collect: Collect::Also(imports),
             earlier: if args.second_run { vec![test] } else { Vec::new() },
-            parallel: None,
-            probe: Probe::None,
             keeps_output: true,
             fresh: true,
             patience: Patience::Full,
+            ..Trial::default()
         };
         let Some(other) = &args.with else { return Ok(vec![trial]) };
         let other = lab::find_one(suite, other)?;

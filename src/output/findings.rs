@@ -12,7 +12,8 @@ use super::text;
 /// Of the further tests in one group.
 const MOST_LISTED: usize = 20;
 
-pub fn render(report: &Report, took: Duration) -> String {
+/// `took` is None if the hunt did not run here.
+pub fn render(report: &Report, took: Option<Duration>) -> String {
     let mut out = String::new();
     for group in groups(report) {
         let (first, rest) = (&group[0], &group[1..]);
@@ -40,13 +41,13 @@ pub fn render(report: &Report, took: Duration) -> String {
     for (label, caveat) in caveats(report) {
         let _ = writeln!(out, "{} {}", style(format!("{label}:")).dim(), text::line(&caveat));
     }
-    let _ = writeln!(
-        out,
-        "{} {}",
-        style(totals(report)).bold(),
-        style(format!("({}, --seed {})", text::time(took), report.seed)).dim()
-    );
-    if report.findings.iter().any(|finding| finding.explanation.repro.is_some()) {
+    let time = took.map(|took| format!("{}, ", text::time(took))).unwrap_or_default();
+    let _ =
+        writeln!(out, "{} {}", style(totals(report)).bold(), style(format!("({time}--seed {})", report.seed)).dim());
+    if took.is_some() && !report.complete {
+        let _ = writeln!(out, "To go on: {} hunt --resume", super::program());
+    }
+    if took.is_some() && report.findings.iter().any(|finding| finding.explanation.repro.is_some()) {
         let _ = writeln!(out, "After a fix, check it with: {} verify", super::program());
     }
     out

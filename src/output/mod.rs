@@ -8,16 +8,29 @@ pub mod text;
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use flakelab_diagnosis::UserError;
 use serde::Serialize;
 
+static NOT_PRINTED: OnceLock<std::io::Error> = OnceLock::new();
+
 /// Unlike `print!`, it does not panic when the reader has gone, as after `| head`.
 pub fn print(text: impl Display) {
-    let _ = write!(std::io::stdout(), "{text}");
+    let mut stdout = std::io::stdout();
+    if let Err(error) = write!(stdout, "{text}").and_then(|()| stdout.flush())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        let _ = NOT_PRINTED.set(error);
+    }
+}
+
+/// A result that was cut off, as by a full disk, must not pass for a whole one.
+pub fn check_printed() -> Result<()> {
+    NOT_PRINTED.get().map_or(Ok(()), |error| Err(cannot_write(Path::new("the output"), error).into()))
 }
 
 pub fn note(line: impl Display) {
@@ -46,10 +59,11 @@ pub fn open_to_append(path: &Path) -> Result<File, UserError> {
 }
 
 pub fn cannot_write(path: &Path, error: &std::io::Error) -> UserError {
-    UserError::new(
-        format!("cannot write {}: {error}", path.display()),
-        "Give a path in a folder that exists and that you can write to.",
-    )
+    let next_step = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "Free some space, or write to another disk.",
+        _ => "Give a path in a folder that exists and that you can write to.",
+    };
+    UserError::new(format!("cannot write {}: {error}", path.display()), next_step)
 }
 
 /// What the user has to type to start this very program.

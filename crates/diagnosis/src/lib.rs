@@ -8,6 +8,7 @@ pub mod hunt;
 mod lab;
 mod model;
 pub mod report;
+pub mod shard;
 mod shrink;
 pub mod stats;
 pub mod stress;

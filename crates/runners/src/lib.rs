@@ -11,8 +11,8 @@ pub mod shell;
 mod surroundings;
 mod workspace;
 
-pub use engine::{Engine, Limits, Progress, Replay};
+pub use engine::{Engine, Journal, Limits, Progress, Replay};
 pub use process::{Halt, janitor};
 pub use runner::{Runner, Target};
 pub use surroundings::is_zone;
-pub use workspace::Workspace;
+pub use workspace::{Workspace, project_root};

@@ -17,6 +17,11 @@ pub trait Runner: Sync {
         true
     }
 
+    /// How many more jobs than cores there is memory for.
+    fn room_for_spare_jobs(&self) -> usize {
+        0
+    }
+
     /// Whether merely starting the runner uses something that two trials cannot share.
     fn is_exclusive(&self) -> bool {
         false

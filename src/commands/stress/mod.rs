@@ -1,3 +1,4 @@
+mod merge;
 mod summary;
 mod table;
 
@@ -10,14 +11,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgAction, Args};
+use flakelab_diagnosis::shard::{Label, Shard};
 use flakelab_diagnosis::stress::{Options, Order, Status, stress};
-use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, TestId, Trial, UserError, first_run};
+use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, TestId, Trial, first_run};
+use flakelab_history::context::fingerprint;
 use flakelab_runners::Target;
 
+pub use self::merge::merge;
 use self::summary::{Entry, Failed, Summary};
 use self::table::{Row, Table};
 use super::history::HistoryArgs;
-use super::lab::{self, Bench, LabArgs, Plan};
+use super::lab::{self, Bench, LabArgs, Plan, RunnerKind};
+use super::shard::{self, ShardArgs};
 use crate::exit::Exit;
 use crate::output::progress::Display;
 use crate::output::{self, text};
@@ -71,6 +76,8 @@ pub struct Stress {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    shard: ShardArgs,
+    #[command(flatten)]
     history: HistoryArgs,
     #[command(flatten)]
     lab: LabArgs,
@@ -106,18 +113,16 @@ pub fn with_two_dashes(arguments: &mut [OsString]) {
 
 impl Stress {
     pub fn run(self) -> Result<Exit> {
+        let shard = self.shard.resolve(!self.only.is_empty())?;
+        let (root, _turn) = lab::take_turn()?;
+        let selection = (&self.paths, &self.packages, &self.only, self.count(), self.race, &self.lab.arguments);
+        let label = shard.map(|shard| shard::label(shard, &fingerprint(&root), selection));
         let stored = match (&self.csv, &self.baseline) {
             (Some(csv), _) => Some(Table::read_csv(csv)?),
             (_, Some(baseline)) => Some(Table::read_baseline(baseline)?),
             _ => None,
         };
-        if self.output.metadata().is_ok_and(|file| file.len() > 0) && Table::read_csv(&self.output).is_err() {
-            return Err(UserError::new(
-                format!("{} holds something other than results", self.output.display()),
-                "Give another --output.",
-            )
-            .into());
-        }
+        Table::check_replaceable(&self.output)?;
         let mut paths: Vec<_> = self
             .packages
             .iter()
@@ -136,28 +141,16 @@ impl Stress {
         };
         let display = Display::new("Loading tests", self.lab.verbose);
         let Some((summary, stop)) =
-            self.lab.with_engine(plan, &display, |bench| self.stress(bench, stored, &display))?
+            self.lab.with_engine(plan, &display, |bench| self.stress(bench, stored, label, &display))?
         else {
             return Ok(Exit::Interrupted);
         };
         self.history.remember("stress", &summary.findings());
-        if self.json {
-            output::json(&summary)?;
-        } else {
-            output::print(summary.render(&self.output.to_string_lossy(), &self.flake_log.to_string_lossy()));
-        }
-        let is_flaky = summary.tests.iter().any(|entry| entry.row.status.is_flaky());
-        let is_whole = summary.complete && summary.uncollected.is_empty();
-        Ok(lab::exit(
-            stop,
-            if is_flaky {
-                Exit::Found
-            } else if is_whole {
-                Exit::Clean
-            } else {
-                Exit::Unscanned
-            },
-        ))
+        Ok(lab::exit(stop, summary.publish(self.json, Some((&self.output, Some(&self.flake_log))))?))
+    }
+
+    fn count(&self) -> u32 {
+        self.count.unwrap_or(DEFAULT_COUNT)
     }
 
     /// Just the files or packages that have work left, so that resuming does not build the rest.
@@ -172,26 +165,35 @@ impl Stress {
         &self,
         Bench { engine, suite, jobs }: Bench,
         stored: Option<Table>,
+        label: Option<Label>,
         display: &Display,
     ) -> Result<Summary> {
         let mut wanted = lab::find_all(suite, &self.only)?.unwrap_or_else(|| suite.ids().collect());
         let has_watched = stored.is_none();
+        // Shards share out the tests, or else the runs of the few that are named.
+        let shard = label.as_ref().map(|label| label.shard);
+        let (of_tests, of_runs) = if self.only.is_empty() { (shard, None) } else { (None, shard) };
+        let (of_tests, of_runs) = (of_tests.unwrap_or(Shard::WHOLE), of_runs.unwrap_or(Shard::WHOLE));
         let mut table = match stored {
-            Some(table) => table,
-            None => self.time(engine, suite, &wanted, display)?,
+            Some(table) if self.csv.is_some() => table,
+            Some(baseline) => Table::of(of_tests.deal(baseline.rows)),
+            None => self.time(engine, suite, &of_tests.deal(wanted.clone()), display)?,
         };
         let race = !suite.ruled_out.contains(&Cause::Race);
-        let (count, modes) = (self.count.unwrap_or(DEFAULT_COUNT), 1 + u32::from(race));
+        let (count, modes) = (of_runs.range(self.count() as usize).len().max(1) as u32, 1 + u32::from(race));
         let rows: HashMap<String, usize> =
             table.rows.iter().enumerate().map(|(place, row)| (row.id(), place)).collect();
         let place = |test: TestId| rows.get(&suite.tests[test].selector()).copied();
         wanted.retain(|&test| place(test).is_some());
         let set_up = if suite.watchable { slowest(&table.rows) * 2 } else { Duration::ZERO };
-        let orders: Vec<_> =
-            wanted.iter().filter_map(|&test| self.order(test, &table.rows[place(test)?], modes, set_up)).collect();
+        let orders: Vec<_> = wanted
+            .iter()
+            .filter_map(|&test| self.order(test, &table.rows[place(test)?], count, modes, set_up))
+            .collect();
 
         let mut failed = HashMap::new();
-        let options = Options { seed: self.seed.unwrap_or_else(lab::new_seed), jobs, race, has_watched };
+        let seed = shard::seed(self.seed, shard, label.as_ref().map_or("", |label| &label.code));
+        let options = Options { seed: seed ^ (u64::from(of_runs.index - 1) << 32), jobs, race, has_watched };
         if engine.stopped().is_none() {
             table.write_csv(&self.output)?;
             let mut log = output::open_to_append(&self.flake_log)?;
@@ -222,9 +224,11 @@ impl Stress {
         Ok(Summary {
             schema: 1,
             complete: engine.stopped().is_none() && table.rows.iter().all(|row| row.status != Status::Pending),
-            count,
+            shard: label,
+            missing_shards: Vec::new(),
+            count: self.count(),
             race,
-            seed: options.seed,
+            seed,
             could_have_missed: summary::could_have_missed(&table.rows, count, modes),
             skipped: suite
                 .skipped
@@ -239,7 +243,7 @@ impl Stress {
                 .enumerate()
                 .map(|(place, row)| Entry { row, failed: failed.remove(&place) })
                 .collect(),
-            is_go: !suite.watchable,
+            runner: if suite.watchable { RunnerKind::Pytest } else { RunnerKind::Go },
             flags: self.lab.flags(),
         })
     }
@@ -275,10 +279,10 @@ impl Stress {
         Ok(table)
     }
 
-    fn order(&self, test: TestId, row: &Row, modes: u32, set_up: Duration) -> Option<Order> {
+    fn order(&self, test: TestId, row: &Row, count: u32, modes: u32, set_up: Duration) -> Option<Order> {
         let (passed, count) = match row.status {
-            Status::Pending => (0, self.count.unwrap_or(DEFAULT_COUNT)),
-            Status::Pass => (row.pass_count, self.count?.saturating_sub(row.pass_count / modes)),
+            Status::Pending => (0, count),
+            Status::Pass if self.count.is_some() => (row.pass_count, count.saturating_sub(row.pass_count / modes)),
             _ => return None,
         };
         let timeout = match self.timeout {

@@ -1,22 +1,32 @@
 //! What a stress run prints, and what it writes to the flake log.
 
 use std::fmt::Write;
+use std::path::Path;
 
+use anyhow::Result;
 use console::style;
+use flakelab_diagnosis::report::words;
 use flakelab_diagnosis::report::{Evidence, Explanation, Finding, Verdict};
-use flakelab_diagnosis::stats::rate_that_could_hide;
+use flakelab_diagnosis::shard::Label;
+use flakelab_diagnosis::stats::{Tally, rate_that_could_hide};
 use flakelab_diagnosis::stress::{Status, Stressed};
 use flakelab_diagnosis::{Skipped, Uncollected};
 use flakelab_runners::shell;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::table::Row;
+use crate::commands::lab::RunnerKind;
+use crate::exit::Exit;
 use crate::output::{self, text};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub schema: u32,
     pub complete: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Label>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_shards: Vec<u32>,
     pub count: u32,
     pub race: bool,
     pub seed: u64,
@@ -25,14 +35,12 @@ pub struct Summary {
     pub skipped: Vec<Skipped>,
     pub uncollected: Vec<Uncollected>,
     pub tests: Vec<Entry>,
-    #[serde(skip)]
-    pub is_go: bool,
+    pub runner: RunnerKind,
     /// What the next command needs to run tests the same way.
-    #[serde(skip)]
     pub flags: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Entry {
     #[serde(flatten)]
     pub row: Row,
@@ -41,27 +49,30 @@ pub struct Entry {
     pub failed: Option<Failed>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Failed {
-    runs: u32,
-    failures: u32,
+    pub runs: u32,
+    pub failures: u32,
     failure_rate: f64,
     interval: (f64, f64),
-    messages: Vec<String>,
+    pub messages: Vec<String>,
 }
 
 impl Failed {
-    pub fn of(stressed: &Stressed) -> Option<Self> {
-        let (tally, messages) =
-            (stressed.tally, stressed.failures.iter().map(|(failure, _)| failure.message.clone()).collect());
-        let failed = Self {
-            runs: tally.runs,
-            failures: tally.failures,
+    /// None if nothing failed.
+    pub fn new(tally: Tally, messages: Vec<String>) -> Option<Self> {
+        let Tally { runs, failures } = tally;
+        (!messages.is_empty()).then(|| Self {
+            runs,
+            failures,
             failure_rate: tally.rate(),
             interval: tally.interval(),
             messages,
-        };
-        (!stressed.failures.is_empty()).then_some(failed)
+        })
+    }
+
+    pub fn of(stressed: &Stressed) -> Option<Self> {
+        Self::new(stressed.tally, stressed.failures.iter().map(|(failure, _)| failure.message.clone()).collect())
     }
 }
 
@@ -104,7 +115,7 @@ impl Summary {
     }
 
     fn hunt_command(&self, row: &Row) -> String {
-        let package = self.is_go.then(|| row.package.clone());
+        let package = (self.runner == RunnerKind::Go).then(|| row.package.clone());
         shell::join(
             [output::program(), "hunt".into()]
                 .into_iter()
@@ -114,7 +125,18 @@ impl Summary {
         )
     }
 
-    pub fn render(&self, table: &str, log: &str) -> String {
+    /// `files` is the table, and the flake log if the tests ran here.
+    pub fn publish(&self, json: bool, files: Option<(&Path, Option<&Path>)>) -> Result<Exit> {
+        if json {
+            output::json(self)?;
+        } else {
+            output::print(self.render(files));
+        }
+        let is_flaky = self.tests.iter().any(|entry| entry.row.status.is_flaky());
+        Ok(Exit::of(is_flaky, self.complete && self.uncollected.is_empty()))
+    }
+
+    fn render(&self, files: Option<(&Path, Option<&Path>)>) -> String {
         let mut out = String::new();
         for entry in self.tests.iter().filter(|entry| entry.row.status.is_flaky()) {
             self.flake(&mut out, entry);
@@ -143,6 +165,9 @@ impl Summary {
                 .map(|it| format!("Not loaded: {}: {}\n", text::line(&it.unit), text::line(&it.error))),
         );
         out.extend(self.skipped.iter().map(|it| text::line(&it.why) + "\n"));
+        out.extend(
+            words::shards(self.shard.as_ref(), &self.missing_shards).map(|(label, what)| format!("{label}: {what}\n")),
+        );
 
         let statuses = [
             Status::Flake,
@@ -169,14 +194,14 @@ impl Summary {
                 text::percent(self.could_have_missed)
             );
         }
-        let has_log = self.tests.iter().any(|entry| entry.failed.is_some());
-        let _ = writeln!(
-            out,
-            "Results are in {table}{}.",
-            if has_log { format!(", and the output of each failure in {log}") } else { String::new() }
-        );
-        if !self.complete {
-            let _ = writeln!(out, "To go on, run the same command with: --csv {}", shell::quote(table));
+        if let Some((table, log)) = files {
+            let log = log.filter(|_| self.tests.iter().any(|entry| entry.failed.is_some()));
+            let in_log = log.map(|log| format!(", and the output of each failure in {}", log.display()));
+            let _ = writeln!(out, "Results are in {}{}.", table.display(), in_log.unwrap_or_default());
+        }
+        if let Some((table, Some(_))) = files.filter(|_| !self.complete) {
+            let _ =
+                writeln!(out, "To go on, run the same command with: --csv {}", shell::quote(&table.to_string_lossy()));
         }
         out
     }
@@ -198,7 +223,7 @@ impl Summary {
             style("Find the cause:").dim(),
             style(text::line(&self.hunt_command(&entry.row))).cyan()
         );
-        if self.is_go {
+        if self.runner == RunnerKind::Go {
             let _ = writeln!(
                 out,
                 "  {} flakytest.Mark(t, \"URL of its issue\")",

@@ -8,8 +8,10 @@ use flakelab_diagnosis::stress::Status;
 use flakelab_history::write_atomically;
 use serde::{Deserialize, Serialize};
 
+use crate::input::read_text;
 use crate::output::cannot_write;
 
+const GIVE_ANOTHER: &str = "Give a file that an earlier run wrote.";
 const COLUMNS: [&str; 5] = ["package", "test", "baseline_ms", "pass_count", "status"];
 /// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe comes first.
 const FORMULA: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
@@ -21,7 +23,7 @@ pub struct Table {
     notes: Vec<String>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Row {
     pub package: String,
     pub test: String,
@@ -78,7 +80,7 @@ impl Table {
                 format!("It needs the columns {}.", COLUMNS.join(", ")),
             )
         };
-        let text = read_text(path)?;
+        let text = read_text(path, GIVE_ANOTHER)?;
         let records = |delimiter: u8| {
             let mut builder = csv::ReaderBuilder::new();
             builder.has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes()).into_records()
@@ -127,6 +129,14 @@ impl Table {
         Ok(Self { rows, notes: notes(&header) })
     }
 
+    pub fn check_replaceable(path: &Path) -> Result<(), UserError> {
+        if path.metadata().is_ok_and(|file| file.len() > 0) && Self::read_csv(path).is_err() {
+            let cause = format!("{} holds something other than results", path.display());
+            return Err(UserError::new(cause, "Give another --output."));
+        }
+        Ok(())
+    }
+
     pub fn write_csv(&self, path: &Path) -> Result<(), UserError> {
         let write = || {
             let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
@@ -143,7 +153,7 @@ impl Table {
     }
 
     pub fn read_baseline(path: &Path) -> Result<Self, UserError> {
-        let timed: Vec<Timed> = serde_json::from_str(&read_text(path)?).map_err(|error| {
+        let timed: Vec<Timed> = serde_json::from_str(&read_text(path, GIVE_ANOTHER)?).map_err(|error| {
             UserError::new(format!("{}: {error}", path.display()), "Give the baseline.json that an earlier run wrote.")
         })?;
         Ok(Self::of(timed.iter().map(|it| Row::pending(&it.package, &it.test, it.baseline_ms)).collect()))
@@ -161,13 +171,6 @@ impl Table {
             serde_json::to_vec_pretty(&self.rows.iter().map(timed).collect::<Vec<_>>()).map_err(std::io::Error::from);
         json.and_then(|json| write_atomically(path, &json)).map_err(|error| cannot_write(path, &error))
     }
-}
-
-fn read_text(path: &Path) -> Result<String, UserError> {
-    let bytes = std::fs::read(path).map_err(|error| {
-        UserError::new(format!("cannot read {}: {error}", path.display()), "Give a file that an earlier run wrote.")
-    })?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
 }
 
 fn guarded(cell: &str) -> String {

@@ -47,6 +47,11 @@ impl Conclusion {
     pub fn is_settled(&self) -> bool {
         matches!(self, Self::Explained(_))
     }
+
+    /// Whether trials and plain commands disagreed about the test.
+    pub fn may_be_the_forks_doing(&self) -> bool {
+        matches!(self, Self::Unclear { why: Doubt::OnlyInTrials | Doubt::CommandsDisagree(_), .. })
+    }
 }
 
 /// Two trials that differ in one thing, and the runs that show that it matters.
@@ -129,5 +134,6 @@ impl Case {
 /// Whether flakelab forced something on the trial that no ordinary run would meet by chance.
 pub fn is_provoked(trial: &Trial) -> bool {
     let provokes = |setting: &Setting| matches!(setting.cause(), Cause::Clock | Cause::FileOrder | Cause::Timing);
-    trial.other().is_some() || trial.conditions.iter().any(provokes)
+    let has_posing_workers = trial.parallel.is_some() && !trial.fresh;
+    has_posing_workers || trial.other().is_some() || trial.conditions.iter().any(provokes)
 }

@@ -15,7 +15,8 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use self::case::{Conclusion, Doubt};
 use self::session::Session;
-use crate::report::{Report, SCHEMA, Verdict, Verdicts};
+use crate::report::{Report, SCHEMA, rank};
+use crate::shard::Shard;
 use crate::stats::Tally;
 use crate::{Dimension, Failure, Lab, Stage, Stop, Suite, TestId, Trial};
 
@@ -26,11 +27,23 @@ pub struct Options {
     pub dimensions: Vec<Dimension>,
     /// Diagnose only these tests. The others still run, as possible culprits.
     pub only: Option<Vec<TestId>>,
+    /// Diagnose only this share of the tests.
+    pub shard: Option<Shard>,
     pub leads: Vec<Lead>,
     pub workers: u32,
     /// How many trials the lab runs at once.
     pub jobs: usize,
     pub now: ZonedDateTime,
+}
+
+impl Options {
+    /// The tests that get a verdict.
+    pub fn wanted(&self, suite: &Suite) -> Vec<TestId> {
+        match (&self.only, self.shard.unwrap_or(Shard::WHOLE)) {
+            (Some(only), shard) => shard.deal(only.clone()),
+            (None, shard) => shard.range(suite.tests.len()).collect(),
+        }
+    }
 }
 
 /// A run that failed elsewhere. It is replayed before anything else is tried.
@@ -55,6 +68,20 @@ struct Hunt<'a> {
 
 impl Hunt<'_> {
     fn run(&mut self) -> Result<(), Stop> {
+        if self.session.wanted().is_empty() {
+            return Ok(());
+        }
+        self.search()?;
+        let doubted = self.conclusions.iter().filter(|(_, found)| found.may_be_the_forks_doing());
+        if self.session.forks() && scan::forks_disagree(&mut self.session, doubted.map(|(&test, _)| test).collect())? {
+            self.session.start_again_without_forks();
+            self.conclusions.clear();
+            self.search()?;
+        }
+        Ok(())
+    }
+
+    fn search(&mut self) -> Result<(), Stop> {
         scan::baseline(&mut self.session)?;
         for step in scan::STEPS {
             let mut scan = step(&mut self.session)?;
@@ -80,8 +107,8 @@ impl Hunt<'_> {
     }
 
     fn has_every_answer(&self) -> bool {
-        let is_explained = |test| matches!(self.conclusions.get(test), Some(Conclusion::Explained(_)));
-        self.session.options.only.as_ref().is_some_and(|tests| tests.iter().all(is_explained))
+        let is_explained = |test: &TestId| matches!(self.conclusions.get(test), Some(Conclusion::Explained(_)));
+        self.session.wants_few() && self.session.wanted().iter().all(|&test| is_explained(&test))
     }
 
     fn diagnose(&mut self, scans_are_done: bool) -> Result<(), Stop> {
@@ -128,37 +155,23 @@ impl Hunt<'_> {
         }
         let mut findings: Vec<_> =
             self.conclusions.iter().filter_map(|(&test, found)| wording::finding(session, test, found)).collect();
-        let mut victims = BTreeMap::new();
-        for finding in findings.iter().filter(|finding| !finding.explanation.culprits.is_empty()) {
-            *victims.entry(finding.explanation.culprits.clone()).or_insert(0) += 1;
-        }
-        findings.sort_by_cached_key(|finding| {
-            let found = &finding.explanation;
-            let most_victims_first = std::cmp::Reverse(victims.get(&found.culprits).copied().unwrap_or(1));
-            (finding.verdict, most_victims_first, found.causes.clone(), found.culprits.clone())
-        });
+        rank(&mut findings);
 
-        let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
-        let scanned = wanted.iter().filter(|&&test| session.sightings.has_run(test)).count();
         let unrepeated = self.conclusions.iter().filter(|(_, found)| matches!(found, Conclusion::Unrepeated));
-        Report {
+        let mut report = Report {
             schema: SCHEMA,
             seed: session.options.seed,
             complete,
-            verdicts: Verdicts {
-                deterministic_pass: scanned - findings.len(),
-                deterministic_fail: count(Verdict::DeterministicFail),
-                flaky: count(Verdict::Flaky),
-                environment_dependent: count(Verdict::EnvironmentDependent),
-                inconclusive: count(Verdict::Inconclusive),
-            },
-            unscanned: wanted.len() - scanned,
+            tests: session.options.only.as_ref().map_or(session.suite.tests.len(), Vec::len),
             skipped: session.skipped.clone(),
             untried: session.untried.clone(),
             uncollected: session.suite.uncollected.clone(),
             unrepeated: unrepeated.map(|(&test, _)| session.suite.tests[test].name.clone()).collect(),
             findings,
-        }
+            ..Report::default()
+        };
+        report.count(wanted.iter().filter(|&&test| session.sightings.has_run(test)).count(), wanted.len());
+        report
     }
 }
 

@@ -1,5 +1,6 @@
 //! What every phase of a hunt works with: the lab, and all that has been learnt so far.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use rand::SeedableRng;
@@ -15,9 +16,11 @@ pub struct Session<'a> {
     pub suite: &'a Suite,
     pub options: &'a Options,
     pub sightings: Sightings,
-    /// From the baseline, by test.
+    /// By test, from its first run. The time that it spent on costly shared fixtures is left out.
     pub habits: Vec<Habits>,
     pub durations: Vec<Duration>,
+    /// What the tests of [`Self::own`] take in a plain run, with their fixtures.
+    own_time: Duration,
     /// The conditions of the scans that ran every test. Their processes are still prepared.
     pub backgrounds: Vec<Conditions>,
     /// One polluter often has many victims, so what explained one test is tried first on the next.
@@ -41,6 +44,7 @@ impl<'a> Session<'a> {
             sightings: Sightings::new(suite.tests.len()),
             habits: vec![Habits::default(); suite.tests.len()],
             durations: vec![Duration::ZERO; suite.tests.len()],
+            own_time: Duration::ZERO,
             backgrounds: Vec::new(),
             known_culprits: Vec::new(),
             known_state: Vec::new(),
@@ -49,6 +53,33 @@ impl<'a> Session<'a> {
             skipped: suite.skipped.iter().filter(is_asked_for).cloned().collect(),
             untried: Vec::new(),
         }
+    }
+
+    pub fn start_again_without_forks(&mut self) {
+        self.avoids_forks = true;
+        self.sightings = Sightings::new(self.suite.tests.len());
+        (self.backgrounds, self.untried) = Default::default();
+    }
+
+    pub fn forks(&self) -> bool {
+        self.suite.forks && !self.avoids_forks
+    }
+
+    /// Keeps a scan's run, and learns about the tests that it is the first to reach.
+    pub fn record(&mut self, trial: Trial, mut run: Run) {
+        let mut has_learnt = false;
+        for result in run.results.iter_mut().filter(|result| !self.sightings.has_run(result.test)) {
+            let habits = result.habits.take().map_or_else(Habits::default, |habits| *habits);
+            self.durations[result.test] = result.duration.saturating_sub(habits.building());
+            self.habits[result.test] = habits;
+            has_learnt = true;
+        }
+        if has_learnt {
+            let building = self.own().map(|test| self.habits[test].building()).sum::<Duration>();
+            self.own_time =
+                self.durations[self.own()].iter().sum::<Duration>() + building.max(self.fixtures(self.own()));
+        }
+        self.sightings.record(trial, run);
     }
 
     /// Returns what there is even if the lab stops.
@@ -73,9 +104,14 @@ impl<'a> Session<'a> {
         self.options.dimensions.contains(&dimension) && !self.suite.ruled_out.contains(&cause)
     }
 
-    /// The tests that get a verdict.
+    /// The stretch of the suite that sweeps cover: all of it, unless this is a shard of a hunt on all of it.
+    pub fn own(&self) -> Range<TestId> {
+        let shard = self.options.shard.filter(|_| !self.wants_few());
+        shard.map_or(self.suite.ids(), |shard| shard.range(self.suite.tests.len()))
+    }
+
     pub fn wanted(&self) -> Vec<TestId> {
-        self.options.only.clone().unwrap_or_else(|| self.suite.ids().collect())
+        self.options.wanted(self.suite)
     }
 
     pub fn wants_few(&self) -> bool {
@@ -108,12 +144,21 @@ impl<'a> Session<'a> {
 
     /// What a trial should cost, if its process is prepared.
     pub fn cost(&self, trial: &Trial) -> Duration {
-        self.overhead() + self.set_up + trial.involved().map(|&test| self.durations[test]).sum::<Duration>()
+        let tests = || trial.involved().copied();
+        let are_built =
+            self.forks() && tests().next().is_some_and(|first| !self.habits[first].fixtures.early.is_empty());
+        let set_up = if are_built { self.set_up } else { self.set_up.max(self.fixtures(tests())) };
+        self.overhead() + set_up + tests().map(|test| self.durations[test]).sum::<Duration>()
     }
 
-    /// What one plain run of the suite takes.
+    /// The least that building the fixtures of these tests takes.
+    fn fixtures(&self, tests: impl Iterator<Item = TestId>) -> Duration {
+        tests.map(|test| self.habits[test].fixtures.duration()).max().unwrap_or_default()
+    }
+
+    /// What one plain run of the suite takes, or of a shard's tests.
     pub fn plain_run(&self) -> Duration {
-        self.suite.start_up + self.durations.iter().sum::<Duration>()
+        self.suite.start_up + self.own_time
     }
 
     /// Time for one kind of extra trial: a share of a plain run, and a little more so that small suites get them all.

@@ -81,6 +81,10 @@ impl Sighting {
         self.others().filter(move |other| other.process == own.process && other.started < own.ended())
     }
 
+    pub fn follows(&self, tests: &[TestId]) -> bool {
+        tests.iter().all(|&test| self.predecessors().any(|ran| ran.test == test))
+    }
+
     /// What had run in other processes by the time it started.
     pub fn finished_elsewhere(&self) -> impl Iterator<Item = &TestResult> {
         let own = self.result();

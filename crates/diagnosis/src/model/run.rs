@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{TestId, Uncollected};
 
 /// What happened in one trial.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
     /// In the order that the tests started, which a plugin may have changed. A test that never ran is absent.
     pub results: Vec<TestResult>,
@@ -29,7 +29,7 @@ impl Run {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestResult {
     pub test: TestId,
     pub outcome: Outcome,
@@ -47,7 +47,7 @@ impl TestResult {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
@@ -83,7 +83,7 @@ impl From<Failure> for Outcome {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Failure {
     pub kind: FailureKind,
@@ -95,7 +95,7 @@ pub struct Failure {
     pub transcript: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     #[default]
@@ -106,7 +106,7 @@ pub enum FailureKind {
 }
 
 /// What a test was seen to do. Habits aim trials; they never decide a verdict.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Habits {
     /// Draws from a generator that the suite did not seed.
@@ -132,9 +132,33 @@ pub struct Habits {
     pub leaks_with_previous: bool,
     /// The line at which it waited for a thread that was held back.
     pub waits_at: Option<String>,
+    /// Of its time: what went into costly fixtures that other tests share, and what of the rest was spent waiting.
+    pub building_milliseconds: u32,
+    pub idle_milliseconds: u32,
+    pub fixtures: Fixtures,
+}
+
+/// The costly fixtures that a test needs, whichever test built them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fixtures {
+    pub milliseconds: u32,
+    pub idle_milliseconds: u32,
+    /// What a prepared process can build once for all the trials that start with this test. Empty if it cannot.
+    pub early: Vec<String>,
+}
+
+impl Fixtures {
+    pub fn duration(&self) -> Duration {
+        Duration::from_millis(self.milliseconds.into())
+    }
 }
 
 impl Habits {
+    pub fn building(&self) -> Duration {
+        Duration::from_millis(self.building_milliseconds.into())
+    }
+
     /// What one of two tests holds and the other uses.
     pub fn shared_with(&self, other: &Self) -> Vec<String> {
         let held = self.holds.iter().filter(|it| other.holds.contains(it) || other.reads.contains(it));

@@ -27,6 +27,9 @@ pub struct Trial<T = TestId> {
     pub fresh: bool,
     #[serde(skip)]
     pub patience: Patience,
+    /// The first test's fixtures that its prepared process has built already. The lab fills this in.
+    #[serde(skip)]
+    pub early_fixtures: Vec<String>,
 }
 
 /// How long a test may run before that counts as a hang.
@@ -59,7 +62,7 @@ pub enum Collect {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Parallel<T = TestId> {
-    /// Spread the tests over this many workers, as the runner sees fit.
+    /// Spread the tests over this many workers, as the runner sees fit. Unless the trial is fresh, forks pose as them.
     Workers(u32),
     /// Run `other` in a second worker while the test runs. Only uses of `over` count for the pause, if it has any.
     Beside { other: T, pause: Pause, over: Vec<String> },
@@ -200,6 +203,7 @@ impl<T> Trial<T> {
             keeps_output: self.keeps_output,
             fresh: self.fresh,
             patience: self.patience,
+            early_fixtures: self.early_fixtures.clone(),
         }
     }
 }

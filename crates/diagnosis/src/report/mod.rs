@@ -1,26 +1,38 @@
 //! What a hunt concludes. `hunt --json` prints a [`Report`].
 
+pub mod merge;
 pub mod words;
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use crate::shard::Label;
 use crate::stats::Tally;
 use crate::{Cause, Change, Dimension, Skipped, Trial, Uncollected};
 
 pub const SCHEMA: u32 = 1;
 
 /// The result of `flakelab hunt`. Later versions may add keys.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub schema: u32,
     /// Pass it to `--seed` to get the same plan again.
     pub seed: u64,
-    /// False when a budget or an interruption ended the hunt early.
+    /// False when a budget or an interruption ended the hunt early, or a shard is missing.
     pub complete: bool,
+    /// Only in one shard's report, which then judges only that shard's tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Label>,
+    /// The shards that `flakelab merge` was not given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_shards: Vec<u32>,
+    /// How many tests the hunt is about, in all of its shards.
+    pub tests: usize,
     pub verdicts: Verdicts,
     /// Tests without a verdict, because the hunt ended before they ran.
     pub unscanned: usize,
@@ -32,6 +44,34 @@ pub struct Report {
     pub unrepeated: Vec<String>,
     /// Every test that is not `deterministic_pass`, the most pressing first.
     pub findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Sets the totals from the findings, and from how many of the wanted tests ran.
+    pub(crate) fn count(&mut self, scanned: usize, wanted: usize) {
+        let count = |verdict| self.findings.iter().filter(|finding| finding.verdict == verdict).count();
+        self.verdicts = Verdicts {
+            deterministic_pass: scanned - self.findings.len(),
+            deterministic_fail: count(Verdict::DeterministicFail),
+            flaky: count(Verdict::Flaky),
+            environment_dependent: count(Verdict::EnvironmentDependent),
+            inconclusive: count(Verdict::Inconclusive),
+        };
+        self.unscanned = wanted.saturating_sub(scanned);
+    }
+}
+
+/// By verdict, and then the culprits with the most victims first.
+pub(crate) fn rank(findings: &mut [Finding]) {
+    let mut victims = BTreeMap::new();
+    for finding in findings.iter().filter(|finding| !finding.explanation.culprits.is_empty()) {
+        *victims.entry(finding.explanation.culprits.clone()).or_insert(0) += 1;
+    }
+    findings.sort_by_cached_key(|finding| {
+        let found = &finding.explanation;
+        let victims = victims.get(&found.culprits).copied().unwrap_or(1);
+        (finding.verdict, Reverse(victims), found.causes.clone(), found.culprits.clone())
+    });
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! A report in words, for whichever medium shows it.
 
 use super::{Explanation, Finding, Report};
+use crate::shard::Label;
 use crate::{Cause, text};
 
 /// Findings that share their cause: victims of the same culprits, or tests that fail in the same way.
@@ -73,10 +74,20 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
             ),
         ));
     }
-    if !report.complete {
+    caveats.extend(shards(report.shard.as_ref(), &report.missing_shards));
+    if !report.complete && report.missing_shards.is_empty() {
         caveats.push(("Incomplete", "the hunt ended early, so tests that passed may still be flaky".into()));
     }
     caveats
+}
+
+/// The part that other machines have, or should have had.
+pub fn shards(own: Option<&Label>, missing: &[u32]) -> Option<(&'static str, String)> {
+    if let Some(Label { shard, .. }) = own.filter(|own| own.shard.count > 1) {
+        return Some(("One shard", format!("this is {shard}; flakelab merge joins the --json reports of all")));
+    }
+    let numbers: Vec<_> = missing.iter().map(u32::to_string).collect();
+    (!missing.is_empty()).then(|| ("Missing shards", format!("{}, so their part was not tested", numbers.join(", "))))
 }
 
 pub fn totals(report: &Report) -> String {

@@ -4,7 +4,9 @@
 mod suite;
 
 use flakelab_diagnosis::Cause;
+use flakelab_diagnosis::report::merge::merge;
 use flakelab_diagnosis::report::{Finding, Report, Verdict};
+use flakelab_diagnosis::shard::{Label, Part, Shard};
 use proptest::prelude::*;
 use proptest::sample::subsequence;
 use proptest::test_runner::RngSeed;
@@ -71,6 +73,28 @@ proptest! {
         let report = Simulation::new(suite_with([(victim, polluted(culprits, cleaner, 1.0))]), 0).hunt(seed, vec![lead]);
         let culprits = sorted(culprits.iter().copied().map(name).collect());
         prop_assert_eq!(diagnoses(&report), [(name(victim), Verdict::Flaky, vec![Cause::Polluted], culprits)]);
+    }
+
+    #[test]
+    fn merged_shards_find_what_one_hunt_finds(t in distinct_tests(8), count in 2..50_u32, seed: u64) {
+        let rules = suite_with([
+            (t[0], polluted(&[t[1]], None, 1.0)),
+            (t[2], Rule::Needs(t[3])),
+            (t[4], Rule::FailsInZone("West")),
+            (t[5], Rule::Fails),
+            (t[6], polluted(&[t[1], t[7]], None, 1.0)),
+        ]);
+        let part = |index| {
+            let (shard, mut lab) = (Shard { index, count }, Simulation::new(rules.clone(), 0));
+            lab.shard = Some(shard);
+            let label = Label { shard, version: String::new(), code: String::new(), selection: String::new() };
+            Part { source: String::new(), label, seed, report: lab.hunt(seed, Vec::new()) }
+        };
+        let merged = merge((1..=count).rev().map(part).collect()).unwrap();
+        let whole = Simulation::new(rules, 0).hunt(seed, Vec::new());
+        prop_assert_eq!(whole.findings.len(), 5);
+        prop_assert_eq!(diagnoses(&merged), diagnoses(&whole));
+        prop_assert_eq!((merged.verdicts, merged.unscanned, merged.complete), (whole.verdicts, 0, true));
     }
 
     #[test]

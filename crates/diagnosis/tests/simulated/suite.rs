@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use flakelab_diagnosis::hunt::{Lead, Options, hunt};
 use flakelab_diagnosis::report::Report;
+use flakelab_diagnosis::shard::Shard;
 use flakelab_diagnosis::*;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -32,11 +33,12 @@ pub struct Simulation {
     pub trials: Vec<Trial>,
     /// The lab stops after this many trials.
     pub budget: usize,
+    pub shard: Option<Shard>,
 }
 
 impl Simulation {
     pub fn new(rules: Vec<Rule>, seed: u64) -> Self {
-        Self { rules, chance: ChaCha8Rng::seed_from_u64(seed), trials: Vec::new(), budget: usize::MAX }
+        Self { rules, chance: ChaCha8Rng::seed_from_u64(seed), trials: Vec::new(), budget: usize::MAX, shard: None }
     }
 
     pub fn hunt(&mut self, seed: u64, leads: Vec<Vec<TestId>>) -> Report {
@@ -45,6 +47,7 @@ impl Simulation {
             tests: (0..self.rules.len()).map(test).collect(),
             zones: vec!["East".into(), "West".into()],
             locales: vec!["C".into()],
+            watchable: true,
             ruled_out: vec![Cause::Race, Cause::Parallel],
             start_up: Duration::from_millis(300),
             trial_overhead: Duration::from_millis(10),
@@ -52,8 +55,12 @@ impl Simulation {
         };
         let now = "2026-06-16T12:00[UTC]".parse().unwrap();
         let leads = leads.into_iter().map(|order| Lead { order, ..Lead::default() }).collect();
-        let dimensions = Dimension::VARIANTS.to_vec();
-        hunt(self, &suite, &Options { seed, thorough: false, dimensions, only: None, leads, workers: 2, jobs: 2, now })
+        let (dimensions, shard) = (Dimension::VARIANTS.to_vec(), self.shard);
+        hunt(
+            self,
+            &suite,
+            &Options { seed, thorough: false, dimensions, only: None, shard, leads, workers: 2, jobs: 2, now },
+        )
     }
 
     fn fails(&mut self, test: TestId, before: &[TestId], conditions: &Conditions) -> bool {

@@ -94,16 +94,21 @@ impl Repository {
             .replacen("origin/", "", 1)
     }
 
+    pub(super) fn untracked(&self) -> Vec<String> {
+        let listing = self.git(&["ls-files", "-z", "--others", "--exclude-standard"]).unwrap_or_default();
+        listing.split_terminator('\0').map(String::from).collect()
+    }
+
     /// A digest of the uncommitted changes, or nothing if there are none.
     pub(super) fn edits(&self) -> String {
         let not_the_quarantine = format!(":(exclude){}", quarantine::FILE_NAME);
         let changes = self
             .git(&["diff", "--no-ext-diff", "--full-index", "HEAD", "--", ".", &not_the_quarantine])
             .unwrap_or_default();
-        let untracked = self.git(&["ls-files", "-z", "--others", "--exclude-standard"]).unwrap_or_default();
-        let is_code = |file: &&str| file.rsplit_once('.').is_some_and(|(_, ending)| CODE.contains(&ending));
-        let new_code = untracked
-            .split('\0')
+        let is_code = |file: &String| file.rsplit_once('.').is_some_and(|(_, ending)| CODE.contains(&ending));
+        let new_code = self
+            .untracked()
+            .into_iter()
             .filter(is_code)
             .take(1000)
             .map(|file| std::fs::read(self.root.join(file)).unwrap_or_default());

@@ -1,10 +1,12 @@
 //! Works out where a run came from: from what the user gave, else from the CI service, else from git.
 
 mod ci;
+mod fingerprint;
 mod git;
 
 use jiff::Timestamp;
 
+pub use self::fingerprint::fingerprint;
 pub use self::git::Repository;
 use crate::{Commit, Context};
 

@@ -2,3 +2,7 @@
 
 PYTEST_DONT_REWRITE
 """
+
+from . import bytecode
+
+bytecode.share_modules()

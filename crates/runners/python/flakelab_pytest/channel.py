@@ -1,21 +1,25 @@
-"""One JSON document a line, over a descriptor of its own, so that nothing a test prints can get in the way."""
+"""One JSON document a line, over descriptors of its own, so that nothing a test prints can get in the way."""
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 from typing import Any
 
+from . import setup
 from .setup import real
 
-DESCRIPTOR = 213
+EVENTS, REQUESTS = 213, 214
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _decode = json.JSONDecoder().decode
 _is_muted = False
+_is_shared = False
 
 
 def keep_from_subprocesses() -> None:
-    os.set_inheritable(DESCRIPTOR, False)
+    for descriptor in (EVENTS, REQUESTS):
+        os.set_inheritable(descriptor, False)
 
 
 def mute() -> None:
@@ -23,16 +27,39 @@ def mute() -> None:
     _is_muted = True
 
 
+def share() -> None:
+    """Other processes report too, and a long line must not be cut into."""
+    global _is_shared
+    _is_shared = True
+
+
 def send(event: str, content: object) -> None:
-    data = b"" if _is_muted else (_encode({event: content}) + "\n").encode("utf-8", "replace")
+    if _is_muted:
+        return
+    data = (_encode({event: content}) + "\n").encode("utf-8", "replace")
+    try:
+        _write(data)
+    except OSError:
+        # A test has closed it.
+        reopened = real.open(setup.EVENTS, os.O_WRONLY)
+        os.dup2(reopened, EVENTS, inheritable=False)
+        real.close(reopened)
+        _write(data)
+
+
+def _write(data: bytes) -> None:
+    if _is_shared:
+        fcntl.lockf(EVENTS, fcntl.LOCK_EX)
     while data:
-        data = data[real.write(DESCRIPTOR, data) :]
+        data = data[real.write(EVENTS, data) :]
+    if _is_shared:
+        fcntl.lockf(EVENTS, fcntl.LOCK_UN)
 
 
 def receive() -> Any:
     """The next request, or None once flakelab has no more."""
     chunks = []
-    while chunk := real.read(DESCRIPTOR, 1 << 16):
+    while chunk := real.read(REQUESTS, 1 << 16):
         chunks.append(chunk)
         if chunk.endswith(b"\n"):
             return _decode(b"".join(chunks).decode())

@@ -12,12 +12,16 @@ from typing import Any, Generator, Iterator, Sequence
 import pytest
 
 from . import channel, entropy, preload, resources
+from .fixtures import Builds, Stopwatch
 from .setup import real
 from .state.change import is_alike
 from .state.snapshot import Snapshot
 
 #: Of the ports and paths that one test uses.
 MOST_RESOURCES = 40
+#: The resources that a private copy does not shield.
+OUTSIDE = ("port ", "file /")
+SHORTEST_WAIT = 0.003
 #: Programs whose only purpose is to talk to a service.
 CLIENTS = {"psql", "createdb", "dropdb", "mysql", "mariadb", "redis-cli", "mongosh", "docker", "kubectl", "curl"}
 #: Without the preloaded library, connections made from C go unseen, so importing a driver has to count.
@@ -33,19 +37,15 @@ class Habits:
         self._own_servers: weakref.WeakSet[Any] = weakref.WeakSet()
         self._connections = {"own": 0, "other": 0}
         self._uses_service = False
+        self._builds = Builds()
         self._state = Snapshot("project")
         self._state.follow_imports()
         self._originals: dict[str, object] = {}
         self._unchecked_tests = 0
         self._began = real.clock()
         self._time_checking = 0.0
-        flags = {
-            "os.listdir": "lists_directories",
-            "os.scandir": "lists_directories",
-            "os.system": "writes_files",
-            "os.fork": "writes_files",
-        }
-        events: dict[str, Any] = {event: self._flagging(habit) for event, habit in flags.items()}
+        events: dict[str, Any] = {"os.listdir": self._list_directory, "os.scandir": self._list_directory}
+        events["os.system"] = events["os.fork"] = lambda *_: self._start_program("")
         events["socket.bind"] = lambda socket, _: self._own_servers.add(socket)
         events["socket.connect"] = self._connect
         events["subprocess.Popen"] = self._start_program
@@ -56,10 +56,13 @@ class Habits:
         sys.setprofile(None)
         self._seen["uses_threads"] = True
 
-    def _flagging(self, habit: str) -> Any:
-        return lambda *_: self._seen.__setitem__(habit, True)
+    def _list_directory(self, *_: object) -> None:
+        self._seen["lists_directories"] = True
 
-    def _use(self, resource: str, is_held: bool) -> None:
+    def _use(self, resource: str, use: resources.Use) -> None:
+        is_held = use != "looks"
+        # Lines in a log are nothing that a test depends on.
+        self._builds.escapes += use == "changes" and resource.startswith(OUTSIDE)
         if self._used.get(resource) is None and len(self._used) < MOST_RESOURCES * (2 if is_held else 1):
             self._used[resource] = _exists(resource) if is_held else None
 
@@ -70,13 +73,16 @@ class Habits:
 
     def _start_program(self, program: Any, *_: object) -> None:
         self._seen["writes_files"] = True
+        self._builds.escapes += 1
         self._uses_service |= os.fsdecode(program).rpartition("/")[2] in CLIENTS
 
     @contextlib.contextmanager
     def around(self, item: pytest.Item) -> Iterator[None]:
         self._seen, self._used, self._connections = {}, {}, {"own": 0, "other": 0}
-        connections = preload.connections()
+        self._builds.seconds = self._builds.idle = 0.0
+        connections, stopwatch = preload.connections(), Stopwatch()
         yield
+        idle = stopwatch.read()[1] - self._builds.idle
         seen, used = self._seen, self._used
         self._seen, self._used = {}, {}
         if preload.IS_LOADED:
@@ -90,8 +96,10 @@ class Habits:
             # Later tests may use a connection, or data, that this one set up, and would set it up when alone.
             uses_service=self._uses_service,
             writes_files=seen.get("writes_files") or any(resource.startswith("file ") for resource in holds),
-            reaches_outside=any(resource.startswith(("port ", "file /")) for resource in holds),
+            reaches_outside=any(resource.startswith(OUTSIDE) for resource in holds),
             holds=holds,
+            idle_milliseconds=int(1000 * idle) if idle > SHORTEST_WAIT else 0,
+            building_milliseconds=int(1000 * self._builds.seconds),
             reads=[resource for resource, existed in used.items() if existed is None],
         )
         if any(seen.values()):
@@ -126,14 +134,18 @@ class Habits:
             self._seen["reads_clock"] = True
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
+        self._seen["fixtures"] = self._builds.needs_of(item, self._drawing_fixtures)
         with self._counting_clock_reads():
             yield
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-        with self._counting_clock_reads():
+        is_wide = fixturedef.scope != "function"
+        with self._builds.timing(fixturedef) if is_wide else contextlib.nullcontext(), self._counting_clock_reads():
+            connections = preload.connections()
             outcome = yield
+            self._builds.escapes += preload.connections() > connections
         self._state.follow_fixture(fixturedef, outcome)
 
 

@@ -25,7 +25,7 @@ def _descriptors() -> Iterator[tuple[int, os.stat_result]]:
     for descriptor in map(int, os.listdir("/dev/fd")):
         with contextlib.suppress(OSError):
             status = os.fstat(descriptor)
-            if descriptor > 2 and descriptor != channel.DESCRIPTOR:
+            if descriptor > 2 and descriptor not in (channel.EVENTS, channel.REQUESTS):
                 yield descriptor, status
 
 
@@ -46,6 +46,13 @@ def uses_the_outside() -> bool:
                 if address[1] if isinstance(address, tuple) else address:
                     return True
     return preload.connections() > 0
+
+
+def shared_with_forks() -> tuple[list[int], int]:
+    """The pipes and the like, and how much shared memory there is. What one fork does to them, the next sees."""
+    with open("/proc/self/maps", "rb") as maps:
+        shared_memory = sum(b" rw-s " in line for line in maps)
+    return [descriptor for descriptor, status in _descriptors() if not stat.S_ISREG(status.st_mode)], shared_memory
 
 
 def open_files() -> list[OpenFile]:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from typing import Any
 
 import pytest
 
 #: A retry hides the failure that a trial is looking for.
 RETRYING_PLUGINS = ("rerunfailures", "flaky", "pytest-retry")
+
+#: Of what a test prints, pytest would hold all in memory, several times over.
+LONGEST_OUTPUT = 1 << 20
 
 OVERRIDES = {
     "maxfail": 0,
@@ -67,3 +72,26 @@ def options(config: pytest.Config, keep_workers: bool) -> dict[str, Any]:
         given["basetemp"] = None
     given["tbstyle"] = "no"
     return users
+
+
+def long_output(config: pytest.Config) -> None:
+    """Keeps only the end of it. What a test captures for itself stays whole."""
+
+    def shorten(capture: Any) -> None:
+        snap, file = capture.snap, capture.tmpfile.buffer
+
+        def snap_the_end() -> Any:
+            if file.tell() > LONGEST_OUTPUT:
+                file.seek(-LONGEST_OUTPUT, os.SEEK_END)
+                end = file.read()
+                file.seek(0)
+                file.truncate()
+                file.write(end)
+            return snap()
+
+        capture.snap = snap_the_end
+
+    manager: Any = config.pluginmanager.get_plugin("capturemanager")
+    with contextlib.suppress(AttributeError):
+        shorten(manager._global_capturing.out)
+        shorten(manager._global_capturing.err)

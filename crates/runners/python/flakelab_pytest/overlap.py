@@ -19,8 +19,9 @@ ARRIVAL_SECONDS = 60
 class Overlap:
     """One test pauses at a use of a port or path; the other runs during that pause."""
 
-    def __init__(self, request: dict[str, Any], names: dict[str, str]) -> None:
+    def __init__(self, request: dict[str, Any], other: str, names: dict[str, str]) -> None:
         self._request = request
+        self._other = other
         self._names = names
         self._step = 0
         self._uses = 0
@@ -28,7 +29,7 @@ class Overlap:
 
     @contextlib.contextmanager
     def around(self, item: pytest.Item) -> Iterator[None]:
-        is_other = self._names[item.nodeid] == self._request["other"][0]
+        is_other = self._names[item.nodeid] == self._other
         role, partner = ("other", "own") if is_other else ("own", "other")
         pause = self._request["pause"] if isinstance(self._request["pause"], dict) else {}
         _signal(role)
@@ -40,7 +41,7 @@ class Overlap:
         self._step = 0
         _signal("paused" if role in pause else "finished")
 
-    def _use(self, resource: str, is_held: bool) -> None:
+    def _use(self, resource: str, use: resources.Use) -> None:
         """Step 1 is just after the first use of what the tests share, step 2 just before the next, and so on."""
         shared = self._request["over"]
         if not self._step or (shared and resource not in shared):

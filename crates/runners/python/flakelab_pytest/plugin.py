@@ -5,40 +5,25 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
-import _imp
 import gc
 import json
 import os
-from typing import Any, Callable, Generator
+from typing import Any, Generator
 
 import pytest
 from _pytest.assertion import rewrite
 
-from . import channel, entropy, neutralise, setup
+from . import bytecode, channel, entropy, neutralise, setup
 from .relay import Failures, Relay
 
+bytecode.share_rewritten_modules(rewrite)
 if setup.MODE == "observe":
     # A pytest that a test starts must not report too.
-    os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").replace(__name__, "").strip(",")
-    if not os.environ["PYTEST_PLUGINS"]:
-        del os.environ["PYTEST_PLUGINS"]
+    os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").replace(f"-p {__name__}", "").strip()
+    if not os.environ["PYTEST_ADDOPTS"]:
+        del os.environ["PYTEST_ADDOPTS"]
 else:
     entropy.install()
-
-
-def _with_current_paths(read_pyc: Callable[..., Any]) -> Callable[..., Any]:
-    """pytest's cached bytecode names the checkout that it was compiled in, not the copy."""
-
-    def read(source: object, *args: Any, **kwargs: Any) -> Any:
-        code = read_pyc(source, *args, **kwargs)
-        if code is not None:
-            _imp._fix_co_filename(code, str(source))  # type: ignore[attr-defined]
-        return code
-
-    return read
-
-
-rewrite._read_pyc = _with_current_paths(rewrite._read_pyc)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -72,7 +57,9 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_finish() -> None:
+def pytest_collection_finish(session: pytest.Session) -> None:
+    bytecode.finish_collecting()
+    neutralise.long_output(session.config)
     if all(threshold % 1000 == 0 for threshold in gc.get_threshold()):
         gc.set_threshold(*(threshold // 1000 for threshold in gc.get_threshold()))
 

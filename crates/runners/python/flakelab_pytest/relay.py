@@ -50,6 +50,7 @@ class Relay:
         self.aliases: dict[str, str] = {}
         self.keeps_transcripts = setup.MODE == "workers"
         self.last_failed = False
+        self.worker = 0
         self._outcomes: dict[str, Any] = {}
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -77,7 +78,7 @@ class Relay:
         if report.when not in ("setup", "call") and nodeid in self._outcomes:
             outcome = self._outcomes.pop(nodeid)
             self.last_failed = isinstance(outcome, dict)
-            worker = int(report.node.gateway.id.lstrip("gw")) if hasattr(report, "node") else 0
+            worker = int(report.node.gateway.id.lstrip("gw")) if hasattr(report, "node") else self.worker
             channel.send("ended", {"test": self.aliases.get(nodeid, nodeid), "outcome": outcome, "worker": worker})
 
     def _failure(self, report: pytest.TestReport) -> Any:

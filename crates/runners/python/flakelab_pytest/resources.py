@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import pathlib
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Literal
 
 from . import setup
+
+Use = Literal["looks", "appends", "changes"]
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 #: By audit event: which arguments are paths that it changes.
@@ -25,19 +27,19 @@ _PRIVATE = ("/__pycache__", "/pytest-of-", "/.pytest_cache", "/.hypothesis", "/s
 _TEMPORARY = os.environ.get("TMPDIR", "\0") + "/"
 
 
-def listen(on_use: Callable[[str, bool], None], others: dict[str, Callable[..., None]]) -> None:
-    """From now on calls `on_use(resource, is_held)` just before each use, and `others` with their audit events."""
+def listen(on_use: Callable[[str, Use], None], others: dict[str, Callable[..., None]]) -> None:
+    """From now on calls `on_use(resource, use)` just before each use, and `others` with their audit events."""
 
-    def use_path(path: object, is_held: bool) -> None:
-        name = _name(path, is_held)
+    def use_path(path: object, use: Use) -> None:
+        name = _name(path, is_held=use != "looks")
         if name:
-            on_use(name, is_held)
+            on_use(name, use)
 
     def bind(socket: object, address: Any) -> None:
         if type(address) is not tuple:
-            use_path(address, True)
+            use_path(address, "changes")
         elif address[1]:
-            on_use(f"port {address[1]}", True)
+            on_use(f"port {address[1]}", "changes")
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event not in events:
@@ -46,13 +48,13 @@ def listen(on_use: Callable[[str, bool], None], others: dict[str, Callable[..., 
             if event == "open":
                 # shutil walks a tree with os.open, by names that are relative to a descriptor.
                 if args[1] is not None or args[2] & _WRITING:
-                    use_path(args[0], bool(args[2] & _WRITING))
+                    use_path(args[0], "appends" if args[2] & os.O_APPEND else "changes" if args[2] & _WRITING else "looks")
             elif event == "socket.bind":
                 bind(*args)
             # A path that is relative to a directory descriptor cannot be placed.
             elif event in _CHANGES and (not event.startswith("os.") or args[-1] in (None, -1)):
                 for place in _CHANGES[event]:
-                    use_path(args[place], True)
+                    use_path(args[place], "changes")
             if event in others:
                 others[event](*args)
         except Exception:
@@ -60,7 +62,7 @@ def listen(on_use: Callable[[str, bool], None], others: dict[str, Callable[..., 
 
     events = {"open", "socket.bind", *_CHANGES, *others}
     sys.addaudithook(hook)
-    _listen_to_stat(lambda path: use_path(path, False))
+    _listen_to_stat(lambda path: use_path(path, "looks"))
 
 
 def _listen_to_stat(on_look: Callable[[object], None]) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from . import channel, entropy, inheritance, preload
+from . import channel, entropy, inheritance, preload, setup
 from .items import Items
 from .trial import Trial
 
@@ -29,6 +29,7 @@ class Server:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = Items(session.items)
+        is_contained = _build_early(items)
         is_exclusive = inheritance.uses_the_outside()
         channel.send(
             "collected",
@@ -37,7 +38,7 @@ class Server:
                 "tests": items.describe() if os.environ.pop("FLAKELAB_LIST_TESTS", None) else [],
                 "paths": session.config.args,
                 "is_exclusive": is_exclusive,
-                "can_fork": not is_exclusive and not inheritance.has_threads(),
+                "can_fork": is_contained and not is_exclusive and not inheritance.has_threads(),
                 "has_preload": preload.IS_LOADED,
                 "draws_at_import": entropy.WhileCollecting.drew,
                 "kilobytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -58,6 +59,14 @@ class Server:
         return True
 
 
+def _build_early(items: Items) -> bool:
+    if not setup.EARLY:
+        return True
+    from .fixtures import build_early
+
+    return all(build_early(item, setup.EARLY["fixtures"]) for _, item in items.find([setup.EARLY["test"]]))
+
+
 def _silence_progress(config: pytest.Config) -> None:
     """Nobody reads it, and it is a tenth of the cost of a quick test. Other plugins still need the reporter."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
@@ -72,8 +81,7 @@ def _silence_progress(config: pytest.Config) -> None:
 
 def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inheritance.OpenFile]) -> int:
     """Runs the trial in a process group of its own, and returns its wait status."""
-    overlap = trial.request["overlap"]
-    lists = [trial.request["tests"], *([[overlap["other"]]] if overlap else [])]
+    lists = [trial.request["tests"], *trial.request["elsewhere"]]
     # Unless the collector skips the collected suite, every child copies all of its pages.
     gc.freeze()
     random_state = random.getstate()
@@ -86,15 +94,16 @@ def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inher
         if child == 0:
             try:
                 os.setpgid(0, children[0] if children else 0)
-                if children:
+                if len(lists) > 1:
+                    _pose_as_worker(session.config, len(children), len(lists))
+                if not children:
+                    channel.send("forked", os.getpid())
+                elif trial.request["overlap"]:
                     channel.mute()
-                channel.send("forked", os.getpid())
                 # A fork reseeds `random`, even when the suite had seeded it.
                 _set_random_state(random._inst, random_state)
                 inheritance.reopen(files)
                 atexit._clear()
-                if overlap:
-                    _pose_as_worker(session.config, len(children))
                 trial.run(session, items, items.find(tests))
                 atexit._run_exitfuncs()
                 os._exit(0)
@@ -111,7 +120,9 @@ def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inher
     return statuses[0]
 
 
-def _pose_as_worker(config: Any, number: int) -> None:
+def _pose_as_worker(config: Any, number: int, count: int) -> None:
     """Tests that pick a port or a path by their worker's name must do so here too."""
-    os.environ.update(PYTEST_XDIST_WORKER=f"gw{number}", PYTEST_XDIST_WORKER_COUNT="2")
-    config.workerinput = {"workerid": f"gw{number}", "workercount": 2, "testrunuid": "0" * 32}
+    os.environ.update(PYTEST_XDIST_WORKER=f"gw{number}", PYTEST_XDIST_WORKER_COUNT=str(count))
+    config.workerinput = {"workerid": f"gw{number}", "workercount": count, "testrunuid": "0" * 32}
+    config.pluginmanager.get_plugin("flakelab-relay").worker = number
+    channel.share()

@@ -7,6 +7,7 @@ import os
 import posix
 import time
 from types import SimpleNamespace
+from typing import Any
 
 _told = json.loads(os.environ["FLAKELAB_SETUP"])
 
@@ -14,6 +15,10 @@ _told = json.loads(os.environ["FLAKELAB_SETUP"])
 MODE: str = _told["mode"]
 IMPORT_SEED: int = _told["import_seed"]
 SHOW_SECRETS: bool = _told["show_secrets"]
+#: Opens the stream of events again.
+EVENTS: str = _told["events"]
+#: A test, and those of its fixtures that are to be built before any fork.
+EARLY: dict[str, Any] | None = _told["early"]
 #: The project's root, as this trial sees it.
 ROOT = os.environ["FLAKELAB_COPY"]
 #: Where this job and the others keep what is not part of the project.
@@ -24,6 +29,8 @@ START_DIRECTORY = os.getcwd()
 #: freezegun and pyfakefs replace these wherever a module holds them, but not inside an object.
 real = SimpleNamespace(
     clock=time.perf_counter,
+    processor_clock=time.process_time,
+    times=posix.times,
     sleep=time.sleep,
     read=posix.read,
     write=posix.write,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import itertools
 import os
 from typing import TYPE_CHECKING, Any, ContextManager, Generator, Iterator
 
@@ -44,13 +45,14 @@ class Trial:
         relay.aliases = self._names
         relay.keeps_transcripts = self.request["keeps_output"]
         session.items = order
+        last_place = {item: place for place, item in enumerate(order)}
         try:
-            for item, following in zip(order, [*order[1:], None]):
+            for place, (item, following) in enumerate(zip(order, [*order[1:], None])):
                 # Running an item again needs its function-scoped fixtures torn down first.
                 session.config.hook.pytest_runtest_protocol(
                     item=item, nextitem=item.parent if following is item else following
                 )
-                if following is item:
+                if place < last_place[item]:
                     _renew(item)
                 if self.request["probe"] == "reseed":
                     self._seed += 1
@@ -82,7 +84,7 @@ class Trial:
         if request["overlap"]:
             from .overlap import Overlap
 
-            self._add(session, Overlap(request["overlap"], self._names))
+            self._add(session, Overlap(request["overlap"], request["elsewhere"][0][0][0], self._names))
 
     def _add(self, session: pytest.Session, instrument: Instrument) -> None:
         self._instruments.append(instrument)
@@ -123,8 +125,7 @@ class WorkerTrial(Trial):
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, Any, None]:
         yield
-        overlap = self.request["overlap"]
-        tests = Items(items).find([*self.request["tests"], *([overlap["other"]] if overlap else [])])
+        tests = Items(items).find(itertools.chain(self.request["tests"], *self.request["elsewhere"]))
         items[:] = [item for _, item in tests]
         self.begin(session, tests, items)
 

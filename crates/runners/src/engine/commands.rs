@@ -7,7 +7,7 @@ use flakelab_diagnosis::{Claim, FailureKind, Outcome, Patience, Trial};
 
 use super::{Engine, Replay};
 use crate::process::Process;
-use crate::workspace::{Job, SCRATCH_VARIABLE};
+use crate::workspace::{BYTECODE_VARIABLE, Job};
 
 impl Engine<'_> {
     /// The framework's own command if that is enough, and otherwise `flakelab repro`.
@@ -54,7 +54,7 @@ impl Engine<'_> {
             .current_dir(&directory)
             .env("PWD", directory)
             .env("TMPDIR", std::env::temp_dir())
-            .env_remove(SCRATCH_VARIABLE);
+            .env(BYTECODE_VARIABLE, job.bytecode());
         let patience = (self.limits.timeout + longest) * claim.attempts;
         let (_, status) = Process::capture(shell)?.finish(patience, &self.workspace.halt)?;
         Ok((status.and_then(|status| status.code()) == Some(claim.failure.is_some().into())).then_some(command))

@@ -1,10 +1,11 @@
-//! What the engine has learnt about each test: how long to wait for it, and what it must not run beside.
+//! What the engine has learnt about each test: what it costs, how long to wait for it, and what it must not run beside.
 
 use std::time::Duration;
 
-use flakelab_diagnosis::{Patience, Run, Setting, Suite, TestId, Trial};
+use flakelab_diagnosis::{Fixtures, Patience, Probe, Run, Setting, Suite, TestId, Trial};
 
 use super::Limits;
+use super::schedule::Cost;
 
 /// On top of a multiple of a test's usual time: before it has ever hung, once it has, and to accuse it.
 const MARGIN: Duration = Duration::from_secs(2);
@@ -20,7 +21,11 @@ pub struct Knowledge {
 
 #[derive(Clone, Default)]
 struct Known {
+    has_run: bool,
     longest: Duration,
+    /// In its first run, less its costly fixtures.
+    cost: Cost,
+    fixtures: Fixtures,
     has_hung: bool,
     uses_service: bool,
     reaches_outside: bool,
@@ -36,28 +41,60 @@ impl Knowledge {
     }
 
     pub(super) fn learn(&mut self, trial: &Trial, run: &Run) {
+        let meets_new_tests = self.meets_new_tests(trial);
         for result in &run.results {
             let known = &mut self.tests[result.test];
+            let is_new = !std::mem::replace(&mut known.has_run, true);
             known.has_hung |= result.outcome.hung();
             if !result.outcome.hung() {
                 known.longest = known.longest.max(result.duration);
             }
-            if let Some(habits) = &result.habits {
-                known.uses_service |=
-                    habits.uses_service && (trial.patience == Patience::First || trial.tests.len() == 1);
+            let habits = result.habits.as_deref();
+            if is_new {
+                let own = known.longest.saturating_sub(habits.map_or(Duration::ZERO, |it| it.building()));
+                known.cost = Cost::of(own, habits.map_or(0, |it| it.idle_milliseconds));
+                known.fixtures = habits.map(|it| it.fixtures.clone()).unwrap_or_default();
+            }
+            if let Some(habits) = habits {
+                known.uses_service |= habits.uses_service && (is_new || trial.tests.len() == 1);
                 known.reaches_outside |= habits.reaches_outside;
             }
         }
-        if matches!(trial.patience, Patience::First | Patience::Full) {
+        if meets_new_tests && trial.tests.len() > 1 || matches!(trial.patience, Patience::First | Patience::Full) {
             let mut durations: Vec<_> = self.tests.iter().map(|known| known.longest).collect();
             durations.sort_unstable();
             self.shared_set_up = durations.iter().rev().take(3).sum();
         }
     }
 
+    /// Whether the trial is the first to watch some test, which might do anything.
+    pub(super) fn meets_new_tests(&self, trial: &Trial) -> bool {
+        trial.probe == Probe::Watch && trial.involved().any(|&test| !self.tests[test].has_run)
+    }
+
     /// The longest that the test has taken without hanging.
     pub fn duration(&self, test: TestId) -> Duration {
         self.tests[test].longest
+    }
+
+    /// Of the trial's tests, less their costly fixtures.
+    pub(super) fn cost(&self, trial: &Trial) -> Cost {
+        // Tests that take turns gain nothing from waiting side by side.
+        let cost = |known: &Known| if known.reaches_outside { Cost::of(known.cost.busy, 0) } else { known.cost };
+        trial.involved().map(|&test| cost(&self.tests[test])).sum()
+    }
+
+    pub(super) fn cost_of_fixtures(&self, trial: &Trial) -> Cost {
+        let costliest = trial.involved().map(|&test| &self.tests[test].fixtures).max_by_key(|it| it.milliseconds);
+        costliest.map_or_else(Cost::default, |it| Cost::of(it.duration(), it.idle_milliseconds))
+    }
+
+    /// Building the first test's fixtures before the fork is the same as building them after it, unless the trial is
+    /// about what they leave or share.
+    pub(super) fn early_fixtures(&self, trial: &Trial) -> Vec<String> {
+        let is_plain = !trial.fresh && trial.earlier.is_empty() && trial.parallel.is_none();
+        let first = trial.tests.first().filter(|_| is_plain && !self.meets_new_tests(trial));
+        first.map_or_else(Vec::new, |&test| self.tests[test].fixtures.early.clone())
     }
 
     pub fn uses_service(&self, trial: &Trial) -> bool {
@@ -74,8 +111,9 @@ impl Knowledge {
         let known = &self.tests[test];
         let margin = match trial.patience {
             Patience::Exactly(limit) => return limit,
-            Patience::First => return limits.first_timeout.min(timeout),
             Patience::Full => return timeout,
+            _ if !known.has_run => return limits.first_timeout.min(timeout),
+            Patience::First => return limits.first_timeout.min(timeout),
             Patience::Long => MARGIN_TO_ACCUSE,
             Patience::Usual if known.has_hung => MARGIN_ONCE_HUNG,
             Patience::Usual => MARGIN,

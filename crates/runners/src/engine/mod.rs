@@ -1,21 +1,26 @@
 //! The [`Lab`] that runs real tests.
 
 mod commands;
+mod journal;
 mod knowledge;
 mod recorder;
 mod schedule;
+mod tasks;
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Collect, Lab, Patience, Probe, Run, Stage, Stop, Suite, TestId, Trial, UserError};
+use flakelab_diagnosis::{Claim, Lab, Patience, Probe, Run, Stage, Stop, Suite, TestId, Trial, UserError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+pub use self::journal::Journal;
 use self::knowledge::Knowledge;
 pub use self::recorder::Recorder;
-use self::schedule::Task;
 use crate::Runner;
 use crate::process::Process;
 use crate::workspace::{Job, Workspace};
@@ -56,6 +61,7 @@ pub struct Engine<'a> {
     /// Writes a `flakelab repro` command.
     replay: &'a (dyn Fn(Replay) -> String + Sync),
     knowledge: Knowledge,
+    journal: Journal,
     began: Instant,
     tests_run: AtomicUsize,
     stop: Mutex<Option<Stop>>,
@@ -71,8 +77,20 @@ impl<'a> Engine<'a> {
         replay: &'a (dyn Fn(Replay) -> String + Sync),
     ) -> Self {
         let knowledge = Knowledge::new(runner.suite());
-        let (tests_run, stop, error) = Default::default();
-        Self { workspace, runner, limits, progress, replay, knowledge, began: Instant::now(), tests_run, stop, error }
+        let (journal, tests_run, stop, error) = Default::default();
+        Self {
+            workspace,
+            runner,
+            limits,
+            progress,
+            replay,
+            knowledge,
+            journal,
+            began: Instant::now(),
+            tests_run,
+            stop,
+            error,
+        }
     }
 
     /// The error that stopped the engine, if one did.
@@ -80,53 +98,46 @@ impl<'a> Engine<'a> {
         self.error.get_mut().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
     }
 
-    /// Calls `perform` for each trial in a job whose copy has been reset.
-    fn share<T: Send + Default>(
+    /// From now on, asks the journal before it runs anything, and tells it afterwards.
+    pub fn keep(&mut self, journal: Journal) {
+        self.journal = journal;
+    }
+
+    /// Calls `perform` for each question that the journal cannot answer, in a job whose copy has been reset.
+    fn share<Q: Debug + Sync, A: Send + Default + Serialize + DeserializeOwned>(
         &self,
-        trials: &[&Trial],
-        are_fresh: bool,
-        perform: impl Fn(&mut Job, usize) -> Result<T> + Sync,
-    ) -> Vec<T> {
-        let mut tasks: Vec<_> = trials.iter().map(|trial| self.task(trial, are_fresh)).collect();
-        if self.runner.suite().forks && !are_fresh {
-            schedule::divide(&mut tasks, self.workspace.jobs(), |task| trials[task].conditions.at_start());
-        }
-        schedule::share(&tasks, self.workspace.jobs(), |job, task| {
+        questions: &[Q],
+        trial: impl Fn(&Q) -> &Trial + Sync,
+        are_commands: bool,
+        perform: impl Fn(&mut Job, &Q) -> Result<A> + Sync,
+    ) -> Vec<A> {
+        let is_alone = questions.len() == 1 || self.most_jobs() == 1;
+        let known: Vec<Option<A>> = questions.iter().map(|question| self.journal.take(question, is_alone)).collect();
+        let open: Vec<_> =
+            questions.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it).collect();
+        let (tasks, width) = self.plan(&open.iter().map(|question| trial(question)).collect::<Vec<_>>(), are_commands);
+        let answers = schedule::share(&tasks, width, |job, task| {
             if !self.may_go_on() {
-                return T::default();
+                return A::default();
             }
-            self.tests_run.fetch_add(trials[task].involved().count(), Relaxed);
-            let result = self.workspace.job(job).and_then(|mut job| {
+            self.tests_run.fetch_add(trial(open[task]).involved().count(), Relaxed);
+            let answer = self.workspace.job(job).and_then(|mut job| {
                 self.run_reset_command(&job)?;
-                perform(&mut job, task)
+                let answer = perform(&mut job, open[task]);
+                job.check_space(false).and(answer)
             });
             if self.workspace.halt.is_due() {
                 self.may_go_on();
-                return result.unwrap_or_default();
+                return answer.unwrap_or_default();
             }
-            result.unwrap_or_else(|error| {
+            answer.inspect(|answer| self.journal.record(open[task], is_alone, answer)).unwrap_or_else(|error| {
                 self.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
                 self.stop.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(Stop::Broken);
-                T::default()
+                A::default()
             })
-        })
-    }
-
-    fn task(&self, trial: &Trial, is_fresh: bool) -> Task {
-        let jobs = 0..self.workspace.jobs();
-        let touches_service =
-            self.limits.reset.is_some() || self.runner.is_exclusive() || self.knowledge.uses_service(trial);
-        let cost: Duration = trial.involved().map(|&test| self.knowledge.duration(test)).sum();
-        // Most trials are pinned, so every job should get ready for those sooner or later.
-        let is_common = trial.collect == Collect::Suite && trial.conditions.at_start().is_empty();
-        Task {
-            prepared: jobs.filter(|&job| !is_fresh && self.runner.is_prepared(job, trial)).collect(),
-            should_wait: trial.patience == Patience::First || !is_common && cost < self.knowledge.start_up * 2,
-            // Commands and forced overlaps take no turns test by test, as other trials do.
-            is_serial: touches_service && !self.limits.share_services
-                || (is_fresh || trial.other().is_some())
-                    && trial.involved().any(|&test| self.knowledge.reaches_outside(test)),
-        }
+        });
+        let mut answers = answers.into_iter();
+        known.into_iter().filter_map(|known| known.or_else(|| answers.next())).collect()
     }
 
     fn may_go_on(&self) -> bool {
@@ -176,6 +187,8 @@ impl<'a> Engine<'a> {
         }
         let probe = if trial.earlier.is_empty() { trial.probe.clone() } else { Probe::None };
         let mut run = self.run_all(job, &Trial { earlier: Vec::new(), probe, ..trial.clone() })?;
+        let mut messages = run.results.iter().filter_map(|result| Some(&result.outcome.failure()?.message));
+        job.check_space(messages.any(|message| message.to_lowercase().contains("no space left on device")))?;
         run.files_left = job.files_left();
         Ok(run)
     }
@@ -192,6 +205,8 @@ impl<'a> Engine<'a> {
             if rest.tests.is_empty() {
                 break;
             }
+            rest.early_fixtures
+                .retain(|_| self.knowledge.early_fixtures(&Trial::of([rest.tests[0]])) == trial.early_fixtures);
             self.prepare(job)?;
             recorder.next_process();
             self.runner.run(job, &rest, &mut recorder)?;
@@ -204,34 +219,46 @@ impl<'a> Engine<'a> {
 impl Lab for Engine<'_> {
     fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
         // No other test may run beside the first run of the suite, but a second job can get ready meanwhile.
-        let no_tests = Trial::default();
         let is_first =
             matches!(trials, [first] if first.patience == Patience::First && self.runner.suite().forks && !first.fresh);
-        let warm_up = (is_first && self.workspace.jobs() > 1 && self.limits.reset.is_none()).then_some(&no_tests);
-        let batch: Vec<_> = trials.iter().chain(warm_up).collect();
-        let mut runs = self.share(&batch, false, |job, task| {
-            let began = Instant::now();
-            let run = self.perform(job, batch[task])?;
-            self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), batch[task], &run));
-            Ok(run)
-        });
+        let warm_up = (is_first && self.workspace.jobs() > 1 && self.limits.reset.is_none()).then(Trial::default);
+        let with_fixtures = |trial: &Trial| Trial {
+            early_fixtures: if self.runner.suite().forks { self.knowledge.early_fixtures(trial) } else { Vec::new() },
+            ..trial.clone()
+        };
+        let batch: Vec<_> = trials.iter().map(with_fixtures).chain(warm_up).collect();
+        let mut runs = self.share(
+            &batch,
+            |trial| trial,
+            false,
+            |job, trial| {
+                let began = Instant::now();
+                let run = self.perform(job, trial)?;
+                self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), trial, &run));
+                Ok(run)
+            },
+        );
         runs.truncate(trials.len());
         trials.iter().zip(&runs).for_each(|(trial, run)| self.knowledge.learn(trial, run));
         runs
     }
 
     fn commands(&mut self, claims: &[Claim]) -> Vec<Option<String>> {
-        let trials: Vec<_> = claims.iter().map(|claim| &claim.trial).collect();
-        self.share(&trials, true, |job, task| {
-            let began = Instant::now();
-            let command = self.prove(job, &claims[task])?;
-            self.progress.finished(job.number, began.elapsed(), &|| {
-                let names = self.runner.suite().names(&claims[task].trial.tests).join(" ");
-                let claimed = if claims[task].failure.is_some() { "fail in the same way" } else { "pass" };
-                command.clone().unwrap_or(format!("the command for {names} did not {claimed}"))
-            });
-            Ok(command)
-        })
+        self.share(
+            claims,
+            |claim| &claim.trial,
+            true,
+            |job, claim| {
+                let began = Instant::now();
+                let command = self.prove(job, claim)?;
+                self.progress.finished(job.number, began.elapsed(), &|| {
+                    let names = self.runner.suite().names(&claim.trial.tests).join(" ");
+                    let claimed = if claim.failure.is_some() { "fail in the same way" } else { "pass" };
+                    command.clone().unwrap_or(format!("the command for {names} did not {claimed}"))
+                });
+                Ok(command)
+            },
+        )
     }
 
     fn stopped(&self) -> Option<Stop> {
@@ -265,7 +292,7 @@ fn describe(suite: &Suite, trial: &Trial, run: &Run) -> String {
 impl Drop for Engine<'_> {
     fn drop(&mut self) {
         std::thread::scope(|scope| {
-            for job in 0..self.workspace.jobs() {
+            for job in 0..self.most_jobs() {
                 let runner = self.runner;
                 scope.spawn(move || runner.release(job));
             }

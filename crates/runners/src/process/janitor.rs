@@ -3,17 +3,17 @@
 
 use std::collections::HashSet;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use crate::workspace::{SCRATCH_VARIABLE, remove};
+use super::marking;
+use crate::workspace::remove;
 
 /// The program calls [`serve`] when this is its first argument.
 pub const ARGUMENT: &str = "--janitor";
@@ -25,17 +25,21 @@ pub(crate) struct Janitor(Child);
 
 impl Janitor {
     pub fn start(scratch: &Path) -> Result<Self> {
+        // When another flakelab started this one, its janitor must not kill ours.
+        marking::unmark();
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg(ARGUMENT).arg(scratch).process_group(0).env_remove(SCRATCH_VARIABLE);
+        command.arg(ARGUMENT).arg(scratch).process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = command.spawn().context("could not start the process that cleans up")?;
         *ORDERS.lock().unwrap_or_else(PoisonError::into_inner) = child.stdin.take();
+        marking::mark(scratch);
         Ok(Self(child))
     }
 }
 
 impl Drop for Janitor {
     fn drop(&mut self) {
+        marking::unmark();
         ORDERS.lock().unwrap_or_else(PoisonError::into_inner).take();
         let _ = self.0.wait();
     }
@@ -56,22 +60,15 @@ pub fn serve(scratch: &Path) {
     for group in groups {
         let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
     }
-    kill_daemons(scratch);
+    clear(scratch);
+}
+
+/// Kills what is left of the tests that ran in a scratch folder, and removes it.
+pub(crate) fn clear(scratch: &Path) {
+    marking::kill_all(scratch);
     // A process that was just killed may still create a file.
     if remove(scratch).is_err() {
         std::thread::sleep(std::time::Duration::from_millis(200));
         let _ = remove(scratch);
-    }
-}
-
-/// A daemon leaves its process group, but keeps the environment that marks it as ours.
-fn kill_daemons(scratch: &Path) {
-    let marker = [SCRATCH_VARIABLE.as_bytes(), b"=", scratch.as_os_str().as_bytes()].concat();
-    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-        let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
-        if environment.split(|&byte| byte == 0).any(|variable| variable == marker) {
-            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod janitor;
 mod lines;
+mod marking;
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
@@ -19,6 +20,8 @@ use self::lines::Lines;
 
 /// How often a wait looks up to see whether it should stop.
 const PULSE: Duration = Duration::from_millis(25);
+/// So that a command which prints without end cannot fill the memory.
+const LONGEST_OUTPUT: usize = 64 << 20;
 
 /// The reasons to stop everything at once.
 #[derive(Clone, Debug, Default)]
@@ -96,27 +99,30 @@ impl Process {
         while !halt.is_due() && Instant::now() < deadline + Duration::from_secs(1) {
             let patience = deadline.saturating_duration_since(Instant::now());
             match self.lines.next(patience.min(PULSE))? {
-                // A process that it left running may keep the stream open.
-                Heard::Nothing if self.child.try_wait()?.is_some() => {
+                // A process that it left running may keep the stream open, and one that closes it may open it again.
+                Heard::Nothing | Heard::End if self.child.try_wait()?.is_some() => {
                     return Ok(if let Heard::Line(line) = self.lines.next(Duration::ZERO)? {
                         Heard::Line(line)
                     } else {
                         Heard::End
                     });
                 }
-                Heard::Nothing if !patience.is_zero() => {}
+                Heard::Nothing | Heard::End if patience.is_zero() => break,
+                Heard::Nothing => {}
+                Heard::End => drop(self.wait(Duration::from_millis(2))?),
                 heard => return Ok(heard),
             }
         }
         Ok(Heard::Nothing)
     }
 
-    /// Everything that it prints, and how it ended. None if it was stopped.
+    /// What it prints, and how it ended. None if it was stopped.
     pub fn finish(mut self, limit: Duration, halt: &Halt) -> Result<(String, Option<ExitStatus>)> {
         let (deadline, mut output) = (Instant::now() + limit, String::new());
         loop {
             match self.listen(deadline, halt)? {
-                Heard::Line(line) => output.extend([&line, "\n"]),
+                Heard::Line(line) if output.len() < LONGEST_OUTPUT => output.extend([&line, "\n"]),
+                Heard::Line(_) => {}
                 Heard::End => return Ok((output, self.wait(deadline.saturating_duration_since(Instant::now()))?)),
                 Heard::Nothing => {
                     self.stop(Signal::SIGTERM, Duration::from_secs(5))?;

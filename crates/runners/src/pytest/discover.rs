@@ -6,7 +6,7 @@ use anyhow::Result;
 use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, UserError};
 
 use super::interpreter::Interpreter;
-use super::launch::Launcher;
+use super::launch::{Launcher, Purpose};
 use super::plugin::Plugin;
 use super::protocol::Collected;
 use super::server::{Key, Server};
@@ -73,15 +73,16 @@ impl Pytest {
             skipped: Vec::new(),
         };
         rule_out(&mut suite, &facts, &locales.1, workspace.project.in_place);
-        Ok(Self::new(launcher, suite, groups, server, workspace.jobs(), options.fork))
+        Ok(Self::new(launcher, suite, groups, server, workspace.jobs() + workspace.spare_jobs(), options.fork))
     }
 }
 
 fn first_server(launcher: &mut Launcher, workspace: &Workspace, target: &Target) -> Result<(Server, Duration)> {
     let start = |launcher: &Launcher| -> Result<Result<(Server, Duration), UserError>> {
         let mut job = workspace.job(0)?;
-        let (began, key) = (Instant::now(), Key { conditions: target.conditions.at_start(), files: None });
-        Ok(match Server::start(launcher, &mut job, key, true, &workspace.halt)? {
+        let (began, key) =
+            (Instant::now(), Key { conditions: target.conditions.at_start(), files: None, fixtures: Vec::new() });
+        Ok(match Server::start(launcher, &mut job, key, Purpose::Listing, &workspace.halt)? {
             None => Err(did_not_start(launcher, &job)),
             Some(server) if server.collected.tests.is_empty() => Err(found_nothing(&server)),
             Some(server) => Ok((server, began.elapsed())),

@@ -1,6 +1,6 @@
 //! The ways in which pytest is started.
 
-use std::os::unix::net::UnixStream;
+use std::io::PipeWriter;
 use std::process::Command;
 
 use anyhow::Result;
@@ -9,6 +9,7 @@ use flakelab_diagnosis::Conditions;
 use super::conditions;
 use super::interpreter::Interpreter;
 use super::plugin::Plugin;
+use super::protocol::{Early, Named, Start};
 use super::server::Key;
 use crate::process::{Process, listed_with};
 use crate::workspace::Job;
@@ -22,25 +23,37 @@ pub struct Launcher {
     pub arguments: Vec<String>,
 }
 
+/// What a server is first started for.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Listing,
+    /// A trial that starts with this test.
+    Running(Option<Named<'a>>),
+}
+
 impl Launcher {
-    pub fn serve(&self, job: &Job, key: &Key, lists_tests: bool) -> Result<(Process, UnixStream)> {
+    pub fn serve(&self, job: &Job, key: &Key, purpose: Purpose) -> Result<(Process, PipeWriter)> {
         let (mut command, import_seed) = self.command(job, &key.conditions, key.files.as_deref())?;
-        command.envs(lists_tests.then_some(("FLAKELAB_LIST_TESTS", "1")));
-        self.plugin.spawn(job, command, "serve", import_seed)
+        command.envs(matches!(purpose, Purpose::Listing).then_some(("FLAKELAB_LIST_TESTS", "1")));
+        let early = match purpose {
+            Purpose::Running(Some(test)) if !key.fixtures.is_empty() => Some(Early { test, fixtures: &key.fixtures }),
+            _ => None,
+        };
+        self.plugin.spawn(job, command, &Start { mode: "serve", import_seed, early })
     }
 
     /// A real pytest-xdist run of the request in the job's folder.
     pub fn distribute(&self, job: &Job, key: &Key, workers: u32, distribution: &str) -> Result<Process> {
         let (mut command, import_seed) = self.command(job, &key.conditions, key.files.as_deref())?;
         command.args(["-n", &workers.to_string(), "--dist", distribution, "--max-worker-restart=1000"]);
-        Ok(self.plugin.spawn(job, command, "workers", import_seed)?.0)
+        Ok(self.plugin.spawn(job, command, &Start { mode: "workers", import_seed, early: None })?.0)
     }
 
     /// A shell command, with only the part of the plugin that reports outcomes.
     pub fn observe(&self, job: &Job, script: &str) -> Result<Process> {
         let mut command = job.shell(script);
-        command.env("PYTEST_PLUGINS", listed_with("PYTEST_PLUGINS", "flakelab_pytest.plugin".into(), ","));
-        Ok(self.plugin.spawn(job, command, "observe", 0)?.0)
+        command.env("PYTEST_ADDOPTS", listed_with("PYTEST_ADDOPTS", "-p flakelab_pytest.plugin".into(), " "));
+        Ok(self.plugin.spawn(job, command, &Start { mode: "observe", ..Start::default() })?.0)
     }
 
     fn command(&self, job: &Job, conditions: &Conditions, files: Option<&[String]>) -> Result<(Command, u32)> {

@@ -8,6 +8,7 @@ mod launch;
 mod plugin;
 mod protocol;
 mod server;
+mod workers;
 
 use std::collections::HashMap;
 use std::fs;
@@ -19,8 +20,8 @@ use anyhow::Result;
 use flakelab_diagnosis::{Collect, Parallel, Suite, TestId, Trial, Uncollected};
 
 use self::events::Ending;
-use self::launch::Launcher;
-use self::protocol::{Collected, Overlap, Request};
+use self::launch::{Launcher, Purpose};
+use self::protocol::{Collected, Named, Overlap, Request};
 use self::server::{Key, Server, Stock};
 use crate::engine::Recorder;
 use crate::workspace::{Job, remove};
@@ -30,6 +31,8 @@ use crate::{Runner, shell};
 const QUICK_START: Duration = Duration::from_millis(700);
 /// How long a worker may stand still, beyond what the other test needs.
 const STALL: Duration = Duration::from_millis(250);
+/// For the first server of every spare job, together.
+const SPARE_KILOBYTES: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -46,6 +49,7 @@ pub struct Pytest {
     /// By test: its place among its function's cases, and its `xdist_group`.
     cases: Vec<usize>,
     groups: Vec<Option<String>>,
+    has_groups: bool,
     /// Every test file, in the order of the suite.
     units: Vec<String>,
     facts: Collected,
@@ -71,7 +75,8 @@ impl Pytest {
             .collect();
         let (units, facts) = (suite.units(suite.ids()), first.collected.clone());
         let stocks = (0..jobs).map(|_| Mutex::default()).collect();
-        let pytest = Self { launcher, suite, ids, cases, groups, units, facts, may_fork, stocks };
+        let has_groups = groups.iter().any(Option::is_some);
+        let pytest = Self { launcher, suite, ids, cases, groups, has_groups, units, facts, may_fork, stocks };
         pytest.stock(0).keep(first);
         pytest
     }
@@ -103,7 +108,7 @@ impl Pytest {
             Collect::Also(_) => false,
         };
         let files = (!is_whole).then(|| self.files(trial)).filter(|files| *files != self.launcher.paths);
-        Key { conditions: trial.conditions.at_start(), files }
+        Key { conditions: trial.conditions.at_start(), files, fixtures: trial.early_fixtures.clone() }
     }
 
     fn fits<'a>(&'a self, trial: &'a Trial) -> impl Fn(&Server) -> bool + 'a {
@@ -113,15 +118,22 @@ impl Pytest {
                 |files: &Vec<String>| trial.involved().all(|&test| files.contains(&self.suite.tests[test].unit));
             let has_the_files = server.key.files == key.files
                 || trial.collect == Collect::Any && server.key.files.as_ref().is_none_or(has_its_tests);
-            server.key.conditions == key.conditions && has_the_files && !(trial.fresh && server.has_forked)
+            (&server.key.conditions, &server.key.fixtures) == (&key.conditions, &key.fixtures)
+                && has_the_files
+                && !(trial.fresh && server.has_forked)
         }
     }
 
+    fn named(&self, test: TestId) -> Named<'_> {
+        (&self.suite.tests[test].name, self.cases[test])
+    }
+
     fn request<'a>(&'a self, job: &Job, trial: &'a Trial, recorder: &Recorder, fork: bool) -> Result<Request<'a>> {
-        let named = |test: TestId| (self.suite.tests[test].name.as_str(), self.cases[test]);
+        let named = |tests: &[TestId]| tests.iter().map(|&test| self.named(test)).collect::<Vec<_>>();
         let applied = conditions::apply(&trial.conditions)?;
         let mut request = Request {
-            tests: trial.tests.iter().copied().map(named).collect(),
+            tests: named(&trial.tests),
+            elsewhere: Vec::new(),
             fork,
             keeps_output: trial.keeps_output,
             random_seed: applied.random_seed,
@@ -132,52 +144,20 @@ impl Pytest {
         };
         if let Some(Parallel::Beside { other, pause, over }) = &trial.parallel {
             let longest = trial.involved().map(|&test| recorder.knowledge.duration(test)).max().unwrap_or_default();
-            request.overlap = Some(Overlap {
-                other: named(*other),
-                pause: *pause,
-                over,
-                longest_pause: (STALL + longest).as_secs_f64(),
-            });
+            request.elsewhere = vec![named(&[*other])];
+            request.overlap = Some(Overlap { pause: *pause, over, longest_pause: (STALL + longest).as_secs_f64() });
             remove(&job.folder.join("meeting"))?;
             fs::create_dir(job.folder.join("meeting"))?;
-        } else if trial.parallel.is_none() {
+        } else if let Some(Parallel::Workers(workers)) = trial.parallel {
+            if fork {
+                request.elsewhere = self.hand_out(&trial.tests, workers, recorder).iter().map(|it| named(it)).collect();
+                request.tests = request.elsewhere.remove(0);
+            }
+        } else {
             let outside = trial.tests.iter().filter(|&&test| recorder.knowledge.reaches_outside(test));
-            request.exclusive = outside.map(|&test| named(test).0).collect();
+            request.exclusive = outside.map(|&test| self.named(test).0).collect();
         }
         Ok(request)
-    }
-
-    /// How pytest-xdist hands out tests for this project.
-    fn distribution(&self) -> &str {
-        match self.facts.distribution.as_str() {
-            "no" | "load" if self.groups.iter().any(Option::is_some) => "loadgroup",
-            "no" | "each" => "load",
-            own => own,
-        }
-    }
-
-    fn stay_in_one_worker(&self, one: TestId, other: TestId) -> bool {
-        let tests = &self.suite.tests;
-        match self.distribution() {
-            "loadfile" => tests[one].unit == tests[other].unit,
-            "loadscope" => tests[one].parent() == tests[other].parent(),
-            "loadgroup" => self.groups[one].is_some() && self.groups[one] == self.groups[other],
-            _ => false,
-        }
-    }
-
-    fn run_in_workers(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()> {
-        fs::write(job.folder.join("request.json"), serde_json::to_vec(&self.request(job, trial, recorder, false)?)?)?;
-        let (workers, distribution) = match trial.parallel {
-            Some(Parallel::Workers(workers)) => (workers, self.distribution()),
-            _ => (2, "load"),
-        };
-        let mut process = self.launcher.distribute(job, &self.key(trial), workers, distribution)?;
-        self.follow(&mut process, recorder)?;
-        if recorder.run.results.is_empty() && recorder.run.uncollected.is_empty() {
-            recorder.run.uncollected.push(did_not_load(job));
-        }
-        Ok(())
     }
 }
 
@@ -191,18 +171,18 @@ impl Runner for Pytest {
         let can_pose = self.suite.forks && !trial.fresh && !recorder.knowledge.uses_service(trial);
         match trial.parallel {
             Some(Parallel::Beside { other, .. })
-                if trial.tests.iter().any(|&test| self.stay_in_one_worker(test, other)) =>
+                if trial.tests.iter().any(|&test| self.bundle(test) == self.bundle(other)) =>
             {
                 return self.run(job, &Trial { parallel: None, ..trial.clone() }, recorder);
             }
-            Some(Parallel::Beside { .. }) if can_pose => {}
-            Some(_) => return self.run_in_workers(job, trial, recorder),
-            None => {}
+            Some(_) if !can_pose => return self.run_under_xdist(job, trial, recorder),
+            _ => {}
         }
         let prepared = self.stock(job.number).take(self.fits(trial));
+        let purpose = Purpose::Running(trial.tests.first().map(|&test| self.named(test)));
         let mut server = match prepared {
             Some(server) => job.apply(&server.overlay).map(|()| server)?,
-            None => match Server::start(&self.launcher, job, self.key(trial), false, recorder.halt)? {
+            None => match Server::start(&self.launcher, job, self.key(trial), purpose, recorder.halt)? {
                 Some(server) => server,
                 None => {
                     recorder.run.uncollected.push(did_not_load(job));
@@ -212,6 +192,7 @@ impl Runner for Pytest {
         };
         recorder.run.uncollected.clone_from(&server.uncollected);
         let fork = self.may_fork && server.collected.can_fork && !trial.fresh;
+        job.empty_log()?;
         server.send(&self.request(job, trial, recorder, fork)?)?;
         if matches!(self.follow(&mut server.process, recorder)?, Ending::Ready) && fork {
             self.stock(job.number).keep(server);
@@ -220,7 +201,13 @@ impl Runner for Pytest {
     }
 
     fn is_prepared(&self, job: usize, trial: &Trial) -> bool {
-        !matches!(trial.parallel, Some(Parallel::Workers(_))) && self.stock(job).has(self.fits(trial))
+        let stock = self.stock(job);
+        let needs_real_workers = trial.parallel.is_some() && trial.fresh;
+        !needs_real_workers && !stock.is_empty() && stock.has(self.fits(trial))
+    }
+
+    fn room_for_spare_jobs(&self) -> usize {
+        (SPARE_KILOBYTES / self.facts.kilobytes.max(1)) as usize
     }
 
     fn is_exclusive(&self) -> bool {

@@ -1,7 +1,8 @@
 //! The Python plugin and the preloaded library, which are embedded here and unpacked into the scratch folder.
 
 use std::fs;
-use std::os::unix::net::UnixStream;
+use std::io::PipeWriter;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +10,7 @@ use anyhow::Result;
 use command_fds::{CommandFdExt, FdMapping};
 use serde_json::json;
 
+use super::protocol::Start;
 use crate::process::{Process, listed_with};
 use crate::workspace::Job;
 
@@ -19,8 +21,10 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = &embed![
     "sitecustomize.py",
     "flakelab_pytest/__init__.py",
+    "flakelab_pytest/bytecode.py",
     "flakelab_pytest/channel.py",
     "flakelab_pytest/entropy.py",
+    "flakelab_pytest/fixtures.py",
     "flakelab_pytest/habits.py",
     "flakelab_pytest/imports.py",
     "flakelab_pytest/inheritance.py",
@@ -47,7 +51,8 @@ const LAUNCHER: &str = include_str!("../../python/launch.py");
 /// Empty on targets that cannot preload it.
 const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 /// As in `channel.py`.
-const DESCRIPTOR: i32 = 213;
+const EVENTS: i32 = 213;
+const REQUESTS: i32 = 214;
 
 pub struct Plugin {
     folder: PathBuf,
@@ -78,19 +83,18 @@ impl Plugin {
     }
 
     /// Starts a command in which the plugin can load, and returns it with the stream for requests.
-    pub fn spawn(
-        &self,
-        job: &Job,
-        mut command: Command,
-        mode: &str,
-        import_seed: u32,
-    ) -> Result<(Process, UnixStream)> {
-        let setup = json!({ "mode": mode, "import_seed": import_seed, "show_secrets": self.show_secrets });
+    pub fn spawn(&self, job: &Job, mut command: Command, start: &Start) -> Result<(Process, PipeWriter)> {
+        let ((events, their_events), (their_requests, requests)) = (std::io::pipe()?, std::io::pipe()?);
+        let mut setup = serde_json::to_value(start)?;
+        setup["show_secrets"] = json!(self.show_secrets);
+        setup["events"] = json!(format!("/proc/{}/fd/{}", std::process::id(), events.as_raw_fd()));
         command.env("FLAKELAB_SETUP", setup.to_string());
         command.env("PYTHONPATH", listed_with("PYTHONPATH", self.folder.join("lib").into(), ":"));
-        let (ours, theirs) = UnixStream::pair()?;
-        command.fd_mappings(vec![FdMapping { parent_fd: theirs.into(), child_fd: DESCRIPTOR }])?;
+        command.fd_mappings(vec![
+            FdMapping { parent_fd: their_events.into(), child_fd: EVENTS },
+            FdMapping { parent_fd: their_requests.into(), child_fd: REQUESTS },
+        ])?;
         job.log(&mut command)?;
-        Ok((Process::spawn(command, ours.try_clone()?)?, ours))
+        Ok((Process::spawn(command, events)?, requests))
     }
 }

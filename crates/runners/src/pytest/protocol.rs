@@ -7,9 +7,26 @@ use serde::{Deserialize, Serialize};
 /// A test's name, and its place among the cases of its function.
 pub type Named<'a> = (&'a str, usize);
 
+/// What a process is told as it starts.
+#[derive(Default, Serialize)]
+pub struct Start<'a> {
+    pub mode: &'a str,
+    pub import_seed: u32,
+    pub early: Option<Early<'a>>,
+}
+
+/// The fixtures to build before any fork, and a test that uses them.
+#[derive(Serialize)]
+pub struct Early<'a> {
+    pub test: Named<'a>,
+    pub fixtures: &'a [String],
+}
+
 #[derive(Serialize)]
 pub struct Request<'a> {
     pub tests: Vec<Named<'a>>,
+    /// The tests of each further worker.
+    pub elsewhere: Vec<Vec<Named<'a>>>,
     pub fork: bool,
     pub keeps_output: bool,
     pub random_seed: u32,
@@ -28,7 +45,6 @@ pub struct Delay {
 
 #[derive(Serialize)]
 pub struct Overlap<'a> {
-    pub other: Named<'a>,
     pub pause: Pause,
     pub over: &'a [String],
     pub longest_pause: f64,

@@ -1,14 +1,12 @@
 //! A pytest process that has collected its tests and is waiting for trials, and each job's stock of them.
 
-use std::io::Write;
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::io::{PipeWriter, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flakelab_diagnosis::{Conditions, Uncollected};
 
-use super::launch::Launcher;
+use super::launch::{Launcher, Purpose};
 use super::protocol::{Collected, Event, Request};
 use crate::Halt;
 use crate::process::{Heard, Process};
@@ -27,6 +25,8 @@ pub struct Key {
     pub conditions: Conditions,
     /// None for the whole suite.
     pub files: Option<Vec<String>>,
+    /// The session's fixtures that it has built.
+    pub fixtures: Vec<String>,
 }
 
 pub struct Server {
@@ -37,13 +37,14 @@ pub struct Server {
     /// The files that collection wrote. Every trial needs them.
     pub overlay: Overlay,
     pub has_forked: bool,
-    requests: UnixStream,
+    /// Closing it ends the server.
+    requests: Option<PipeWriter>,
 }
 
 impl Server {
     /// None if pytest ended before it had collected. The job's log then says why.
-    pub fn start(launcher: &Launcher, job: &mut Job, key: Key, lists_tests: bool, halt: &Halt) -> Result<Option<Self>> {
-        let (mut process, requests) = launcher.serve(job, &key, lists_tests)?;
+    pub fn start(launcher: &Launcher, job: &mut Job, key: Key, purpose: Purpose, halt: &Halt) -> Result<Option<Self>> {
+        let (mut process, requests) = launcher.serve(job, &key, purpose)?;
         let (deadline, mut uncollected) = (Instant::now() + LONGEST_COLLECTION, Vec::new());
         while let Heard::Line(line) = process.listen(deadline, halt)? {
             match Event::parse(&line)? {
@@ -57,7 +58,7 @@ impl Server {
                         uncollected,
                         overlay,
                         has_forked: false,
-                        requests,
+                        requests: Some(requests),
                     }));
                 }
                 _ => {}
@@ -72,12 +73,12 @@ impl Server {
         line.push(b'\n');
         self.has_forked = true;
         // If the server is gone, reading from it says so.
-        let _ = self.requests.write_all(&line);
+        let _ = self.requests.as_mut().map(|requests| requests.write_all(&line));
         Ok(())
     }
 
-    fn say_goodbye(&self) {
-        let _ = self.requests.shutdown(Shutdown::Write);
+    fn say_goodbye(&mut self) {
+        self.requests = None;
     }
 }
 
@@ -93,6 +94,10 @@ impl Drop for Server {
 pub struct Stock(Vec<Server>);
 
 impl Stock {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn has(&self, fits: impl Fn(&Server) -> bool) -> bool {
         self.0.iter().any(fits)
     }
@@ -111,7 +116,7 @@ impl Stock {
     }
 
     pub fn clear(&mut self) {
-        self.0.iter().for_each(Server::say_goodbye);
+        self.0.iter_mut().for_each(Server::say_goodbye);
         self.0.clear();
     }
 }

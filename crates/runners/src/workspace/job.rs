@@ -2,17 +2,25 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use flakelab_diagnosis::{Change, UserError};
+use nix::sys::statvfs::statvfs;
 
 use super::copy::{Copier, remove};
 use super::tree::{Difference, Tree};
-use super::{Project, SCRATCH_VARIABLE};
+use super::{BYTECODE_VARIABLE, Project, SCRATCH_VARIABLE};
 
 const TEMPORARY: &str = "$TMPDIR";
+const LOG: &str = "output.log";
+/// Of the log, in bytes.
+const LAST_WORDS: u64 = 1 << 16;
+/// With fewer bytes free, the disk counts as full: whatever the tests do, and once one of them has said so.
+const FULL: u64 = 1 << 20;
+const NEARLY_FULL: u64 = 1 << 30;
 
 pub struct Job {
     pub number: usize,
@@ -51,9 +59,15 @@ impl Job {
         command.env("TMPDIR", self.folder.join("tmp")).env("FLAKELAB_JOB", self.number.to_string());
         command
             .env(SCRATCH_VARIABLE, &self.scratch)
+            .env(BYTECODE_VARIABLE, self.bytecode())
             .env("FLAKELAB_ORIGIN", &self.project.root)
             .env("FLAKELAB_COPY", &self.root);
         command
+    }
+
+    /// Where Python's compiled files are shared: among the jobs, and with the commands that a hunt checks.
+    pub fn bytecode(&self) -> PathBuf {
+        std::env::var_os(BYTECODE_VARIABLE).map_or_else(|| self.scratch.join("bytecode"), PathBuf::from)
     }
 
     pub fn shell(&self, script: &str) -> Command {
@@ -64,17 +78,24 @@ impl Job {
 
     /// Sends what the command prints to a file, which then holds nothing older.
     pub fn log(&self, command: &mut Command) -> Result<()> {
-        let path = self.folder.join("output.log");
-        fs::write(&path, "")?;
-        let log = File::options().append(true).open(path)?;
+        self.empty_log()?;
+        let log = File::options().append(true).open(self.folder.join(LOG))?;
         command.stdout(log.try_clone()?).stderr(log);
         Ok(())
     }
 
+    pub fn empty_log(&self) -> io::Result<()> {
+        fs::write(self.folder.join(LOG), "")
+    }
+
     /// The end of what was printed to the log, with paths as the user knows them.
     pub fn last_words(&self, lines: usize) -> String {
-        let log = fs::read(self.folder.join("output.log")).unwrap_or_default();
-        let log = self.as_the_user_sees(&String::from_utf8_lossy(&log));
+        let mut end = Vec::new();
+        let _ = File::open(self.folder.join(LOG)).and_then(|mut log| {
+            log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LAST_WORDS)))?;
+            log.take(LAST_WORDS).read_to_end(&mut end)
+        });
+        let log = self.as_the_user_sees(&String::from_utf8_lossy(&end));
         let all: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
         all[all.len().saturating_sub(lines)..].join("\n")
     }
@@ -83,9 +104,24 @@ impl Job {
         text.replace(&*self.root.to_string_lossy(), &self.project.root.to_string_lossy())
     }
 
+    /// On a full disk, a failure says nothing about the test.
+    pub fn check_space(&self, is_suspected: bool) -> Result<()> {
+        let disk = statvfs(&self.scratch)?;
+        let (free, has_inodes) =
+            (disk.blocks_available() as u64 * disk.fragment_size(), disk.files() == 0 || disk.files_available() > 0);
+        if disk.blocks() == 0 || has_inodes && free >= if is_suspected { NEARLY_FULL } else { FULL } {
+            return Ok(());
+        }
+        let cause = format!("the disk that holds {} is full", std::env::temp_dir().display());
+        Err(UserError::new(cause, "Free some space, set TMPDIR to a larger disk, or lower --jobs.").into())
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.trees.is_empty()
+    }
+
     pub fn reset(&mut self) -> Result<()> {
-        let result =
-            if self.trees.is_empty() { self.create() } else { self.trees.iter_mut().try_for_each(Tree::reset) };
+        let result = if self.is_open() { self.trees.iter_mut().try_for_each(Tree::reset) } else { self.create() };
         result.map_err(|error| {
             let cause = format!("could not copy {} to {}: {error}", self.project.root.display(), self.folder.display());
             UserError::new(cause, "Free some space, set TMPDIR to a larger disk, lower --jobs, or use --in-place.")
@@ -93,7 +129,7 @@ impl Job {
         })
     }
 
-    fn create(&mut self) -> std::io::Result<()> {
+    fn create(&mut self) -> io::Result<()> {
         let mut trees = vec![Tree::create(self.folder.join("tmp"), None, &self.scratch)?];
         if !self.project.in_place {
             trees.push(Tree::create(self.root.clone(), Some(self.project.root.clone()), &self.scratch)?);

@@ -7,7 +7,8 @@ mod watcher;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use flakelab_diagnosis::UserError;
@@ -15,9 +16,10 @@ use flakelab_diagnosis::UserError;
 pub use self::copy::remove;
 pub use self::job::{Job, Overlay};
 use crate::Halt;
-use crate::process::janitor::Janitor;
+use crate::process::janitor::{self, Janitor};
 
-pub const SCRATCH_VARIABLE: &str = "FLAKELAB_SCRATCH";
+const SCRATCH_VARIABLE: &str = "FLAKELAB_SCRATCH";
+pub const BYTECODE_VARIABLE: &str = "FLAKELAB_BYTECODE";
 const PREFIX: &str = "flakelab-";
 const PROJECT_FILES: [&str; 8] =
     ["pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py", "go.work", "go.mod"];
@@ -26,7 +28,10 @@ pub struct Workspace {
     pub project: Project,
     pub scratch: PathBuf,
     pub halt: Halt,
+    /// The usual ones, and then the spare ones. Each makes its copy when it is first used.
     jobs: Vec<Mutex<Job>>,
+    spare_jobs: usize,
+    time_to_copy: OnceLock<Duration>,
     _janitor: Janitor,
     /// Held for as long as the scratch folder is in use.
     _lock: File,
@@ -64,7 +69,8 @@ impl Project {
 }
 
 impl Workspace {
-    pub fn new(jobs: usize, in_place: bool, halt: Halt) -> Result<Self> {
+    /// The spare jobs work only while the others are mostly waiting.
+    pub fn new(jobs: usize, spare_jobs: usize, in_place: bool, halt: Halt) -> Result<Self> {
         let here = std::env::current_dir().context("the working directory is gone")?;
         let root = project_root(&here);
         if !in_place && (root.parent().is_none() || std::env::home_dir().is_some_and(|home| home == root)) {
@@ -87,25 +93,49 @@ impl Workspace {
         let lock = File::create(scratch.join("lock.new"))?;
         lock.lock()?;
         std::fs::rename(scratch.join("lock.new"), scratch.join("in-use.lock"))?;
+        std::fs::create_dir(scratch.join("bytecode"))?;
 
-        let jobs = (0..if in_place { 1 } else { jobs }).map(|number| Mutex::new(Job::new(number, &scratch, &project)));
-        Ok(Self { jobs: jobs.collect(), project, scratch, halt, _janitor: janitor, _lock: lock })
+        let (jobs, spare_jobs) = if in_place { (1, 0) } else { (jobs, spare_jobs) };
+        let jobs = (0..jobs + spare_jobs).map(|number| Mutex::new(Job::new(number, &scratch, &project))).collect();
+        Ok(Self {
+            jobs,
+            spare_jobs,
+            time_to_copy: OnceLock::new(),
+            project,
+            scratch,
+            halt,
+            _janitor: janitor,
+            _lock: lock,
+        })
     }
 
     pub fn jobs(&self) -> usize {
-        self.jobs.len()
+        self.jobs.len() - self.spare_jobs
+    }
+
+    pub(crate) fn spare_jobs(&self) -> usize {
+        self.spare_jobs
+    }
+
+    /// What it takes before the job has its copy.
+    pub(crate) fn time_to_open(&self, number: usize) -> Duration {
+        let is_open = self.jobs[number].lock().unwrap_or_else(PoisonError::into_inner).is_open();
+        self.time_to_copy.get().copied().filter(|_| !is_open).unwrap_or_default()
     }
 
     /// The job, with its copy as the project is.
     pub(crate) fn job(&self, number: usize) -> Result<MutexGuard<'_, Job>> {
         let mut job = self.jobs[number].lock().unwrap_or_else(PoisonError::into_inner);
+        let began = Instant::now();
         job.reset()?;
+        // Removing it takes about as long again.
+        self.time_to_copy.get_or_init(|| began.elapsed() * 2);
         Ok(job)
     }
 }
 
 /// The repository, since tests may read any file in it. Outside one, the nearest folder that looks like a project.
-fn project_root(here: &Path) -> &Path {
+pub fn project_root(here: &Path) -> &Path {
     let home = std::env::home_dir();
     // A repository of dotfiles, or a stray file in /tmp, is not the project.
     let folders =
@@ -121,7 +151,7 @@ fn remove_stale_scratch(temporary: &Path) {
             && entry.file_type().is_ok_and(|kind| kind.is_dir())
             && File::open(entry.path().join("in-use.lock")).is_ok_and(|lock| lock.try_lock().is_ok());
         if is_stale {
-            let _ = remove(&entry.path());
+            janitor::clear(&entry.path());
         }
     }
 }

@@ -5,6 +5,7 @@ use super::probing::{Prober, Want};
 use super::search::fewest_settings;
 use crate::hunt::case::{Case, Companion, Factor};
 use crate::hunt::scan;
+use crate::hunt::sightings::Sighting;
 use crate::{Cause, Dimension, FailureKind, Setting, Stop, Trial};
 
 pub fn add(prober: &mut Prober, case: &mut Case) -> Result<(), Stop> {
@@ -54,6 +55,12 @@ fn elsewhere(prober: &Prober, case: &Case) -> Vec<Trial> {
         let affordable = (2.0 / session.suite.start_up.as_secs_f64().max(0.25)) as usize;
         backgrounds.extend(scan::seeds(session, affordable).into_iter().skip(backgrounds.len()));
     }
+    let fails_there = |sighting: &Sighting| {
+        Want::Failure(case.failure.signature.clone()).is_met_by(sighting.outcome())
+            && sighting.follows(trigger.before())
+    };
+    let known: Vec<_> = session.sightings.of(prober.test).filter(fails_there).collect();
+    backgrounds.retain(|background| known.iter().all(|sighting| sighting.trial().conditions != *background));
     if !session.suite.watchable && session.tries(Dimension::Parallel, Cause::Parallel) {
         backgrounds.insert(0, [Setting::Procs(1)].into_iter().collect());
     }

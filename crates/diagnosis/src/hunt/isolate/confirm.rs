@@ -1,7 +1,8 @@
 //! New trials, not the ones that raised the suspicion, decide whether a cause is real.
 
+use super::companions;
+use super::culprits::fewest_culprits;
 use super::probing::{Prober, Want};
-use super::{companions, search};
 use crate::hunt::case::{Arm, Case, Factor, is_provoked};
 use crate::hunt::scan::moments;
 use crate::stats::{Tally, chance_of_coincidence};
@@ -56,7 +57,7 @@ pub fn case(prober: &mut Prober, with: Trial, want: &Want) -> Result<Option<Case
         && case.trigger.tally.passes() > 0
     {
         let tries = case.trigger.tally.attempts_to_fail();
-        let fewer = search::fewest_culprits(prober, &case.control.trial, culprits, want, tries)?;
+        let fewer = fewest_culprits(prober, &case.control.trial, culprits, want, tries)?;
         if fewer.len() < culprits.len() {
             return self::case(prober, case.control.trial.after(&fewer), want);
         }

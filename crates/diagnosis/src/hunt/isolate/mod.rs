@@ -2,6 +2,7 @@
 
 mod companions;
 mod confirm;
+mod culprits;
 mod probing;
 mod search;
 

@@ -1,16 +1,12 @@
 //! Finds the smallest change to "alone and pinned" that gives the outcome seen in a scan.
 
-use std::collections::HashSet;
-
 use super::confirm;
+use super::culprits::by_order;
 use super::probing::{Prober, Want};
 use crate::hunt::case::{Case, Conclusion, Factor};
 use crate::hunt::sightings::Sighting;
 use crate::shrink::shrink;
 use crate::{Cause, Dimension, Failure, Parallel, Pause, Setting, Stop, TestId, Trial};
-
-/// The most replays of a long list of tests for one candidate.
-const LONG_REPLAYS: u32 = 8;
 
 /// Returns None if the sighting does not repeat, or if one of the `known` cases accounts for it.
 pub fn variation(
@@ -24,9 +20,8 @@ pub fn variation(
     let knows = |cause: Cause| known.iter().any(|case| case.causes().contains(&cause));
     let is_known_failure = known.iter().any(|case| *want == Want::Failure(case.failure.signature.clone()));
 
-    let follows = |culprit: &TestId| sighting.predecessors().any(|ran| ran.test == *culprit);
     if is_known_failure
-        && known.iter().any(|case| matches!(&case.factor, Factor::After(culprits) if culprits.iter().all(follows)))
+        && known.iter().any(|case| matches!(&case.factor, Factor::After(culprits) if sighting.follows(culprits)))
     {
         return Ok(None);
     }
@@ -93,86 +88,6 @@ pub fn by_import(prober: &mut Prober, failure: &Failure) -> Result<Option<Conclu
     Ok(case.map(|case| Conclusion::Explained(vec![case])))
 }
 
-fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u32) -> Result<Option<Trial>, Stop> {
-    let base = prober.base();
-    let conditions = &sighting.trial().conditions;
-    let contexts = if conditions.is_empty() { vec![base.clone()] } else { vec![base.clone(), base.under(conditions)] };
-    for suspects in suspects(prober, sighting, want) {
-        for context in &contexts {
-            let replay = context.after(&suspects);
-            if prober.session.cost(&replay) > prober.session.allowance(0.1) {
-                prober.long_replays += tries;
-                if prober.long_replays > LONG_REPLAYS {
-                    return Ok(None);
-                }
-            }
-            if prober.shows(&replay, want, tries)? {
-                let culprits = fewest_culprits(prober, context, &suspects, want, tries.max(2))?;
-                let ordered = base.after(&culprits);
-                let needs_settings = *context != base && !prober.shows(&ordered, want, tries.max(2))?;
-                return Ok(Some(if needs_settings {
-                    fewest_settings(prober, &ordered, conditions, want, tries)?
-                } else {
-                    ordered
-                }));
-            }
-        }
-    }
-    Ok(None)
-}
-
-pub fn fewest_culprits(
-    prober: &mut Prober,
-    context: &Trial,
-    suspects: &[TestId],
-    want: &Want,
-    tries: u32,
-) -> Result<Vec<TestId>, Stop> {
-    shrink(suspects, tries, |lists| prober.judge(&lists.iter().map(|it| context.after(it)).collect::<Vec<_>>(), want))
-}
-
-/// Lists of tests to put before the candidate: the short, likely ones first, and at last all that ran before it.
-fn suspects(prober: &Prober, sighting: &Sighting, want: &Want) -> Vec<Vec<TestId>> {
-    let session = &prober.session;
-    let mut all: Vec<TestId> = sighting.trial().earlier.iter().copied().filter(|&test| test != prober.test).collect();
-    all.retain(|test| sighting.predecessors().all(|ran| ran.test != *test));
-    all.extend(sighting.predecessors().map(|ran| ran.test));
-    let only = |keep: &dyn Fn(TestId) -> bool| all.iter().copied().filter(|&test| keep(test)).collect::<Vec<_>>();
-
-    let present: HashSet<_> = all.iter().collect();
-    let known =
-        session.known_culprits.iter().rev().filter(|culprits| culprits.iter().all(|test| present.contains(test)));
-    let mut lists: Vec<_> = known.take(6).cloned().collect();
-
-    let opposite = session.sightings.of(prober.test).filter(|other| match want {
-        Want::Pass => other.outcome().failed(),
-        Want::Failure(_) => other.outcome().passed(),
-    });
-    let harmless: HashSet<_> =
-        opposite.flat_map(|other| other.predecessors().map(|ran| ran.test).collect::<Vec<_>>()).collect();
-    let is_short = |list: &Vec<TestId>| list.len() * 2 <= all.len();
-    lists.extend(
-        [only(&|test| !harmless.contains(&test)), only(&|test| !session.habits[test].leaks.is_empty())]
-            .into_iter()
-            .filter(is_short),
-    );
-    if *want == Want::Pass {
-        // The control has to exit 0, so a set-up test that passes is worth more than one that fails.
-        let failing: HashSet<_> =
-            sighting.predecessors().filter(|ran| ran.outcome.failed()).map(|ran| ran.test).collect();
-        lists.iter_mut().for_each(|list| list.retain(|test| !failing.contains(test)));
-        lists.push(only(&|test| !failing.contains(&test)));
-    }
-    lists.push(all.clone());
-    if let Some(Parallel::Workers(_)) = sighting.trial().parallel {
-        lists.push(sighting.finished_elsewhere().map(|ran| ran.test).chain(all).collect());
-    }
-    lists.extend(sighting.trial().other().map(|&other| vec![other]));
-    let mut seen = HashSet::new();
-    lists.retain(|list| !list.is_empty() && seen.insert(list.clone()));
-    lists
-}
-
 fn by_overlap(prober: &mut Prober, sighting: &Sighting, want: &Want) -> Result<Option<Trial>, Stop> {
     let trials = match sighting.trial().parallel {
         None => return Ok(None),
@@ -208,11 +123,13 @@ pub fn fewest_settings(
     }
     let mut likeliest = settings.to_vec();
     likeliest.sort_by_cached_key(|setting| doubt(prober, setting, want));
-    // Most settings take a new process, so they are tried one at a time, not by halves.
-    for setting in likeliest {
-        let single = context.under(&[setting]);
-        if prober.shows(&single, want, tries)? {
-            return Ok(single);
+    // Most settings take a new process, so they are tried singly, not by halves.
+    for alike in likeliest.chunk_by(|one, other| one.is_read_at_start() == other.is_read_at_start()) {
+        let singles: Vec<_> = alike.chunks(1).map(|setting| context.under(setting)).collect();
+        for _ in 0..tries {
+            if let Some(single) = prober.first_showing(&singles, want)? {
+                return Ok(single);
+            }
         }
     }
     let under = |lists: Vec<Vec<Setting>>| lists.iter().map(|list| context.under(list)).collect::<Vec<_>>();

@@ -17,7 +17,7 @@ pub fn second_runs(session: &mut Session) -> Result<Scan, Stop> {
     }
     let watchable = session.suite.watchable;
     let writers = orders::by_worth(session, session.wanted_with(|habits| habits.writes_files || !watchable));
-    let mut chosen = orders::affordable(session, writers.clone(), Duration::ZERO, session.allowance(0.4));
+    let mut chosen = orders::affordable(session, writers.clone(), session.allowance(0.4));
     session.leave_untried(Dimension::Files, "a second run", writers.len() - chosen.len());
     chosen.sort_unstable();
     Ok(Scan::of((!chosen.is_empty()).then(|| Trial { earlier: chosen.clone(), ..Trial::of(chosen) })))

@@ -35,7 +35,8 @@ fn search(session: &mut Session) -> Result<Scan, Stop> {
     let mut stretches = Vec::new();
     for (test, seeds) in shares {
         // Short stretches spread a slow test's seeds over the jobs.
-        let step = (STRETCH.div_duration_f64(session.durations[test]) as u32).clamp(10, THOROUGH_SEEDS);
+        let stretch = STRETCH.max(session.cost(&Trial::of([test])) * 4);
+        let step = (stretch.div_duration_f64(session.durations[test]) as u32).clamp(10, THOROUGH_SEEDS);
         stretches.extend((0..seeds).step_by(step as usize).map(|done| (test, first + done, step.min(seeds - done))));
     }
     let repeated = |&(test, first, seeds): &(TestId, u32, u32)| {
@@ -56,7 +57,7 @@ fn search(session: &mut Session) -> Result<Scan, Stop> {
         if !run.outcome(test).failed() {
             unrepeatable.push((nth as u32 + 1..seeds).map(with_seed));
         }
-        session.sightings.record(trial, run);
+        session.record(trial, run);
     }
     // A test that cannot run twice in one process needs a process for each seed. They take turns.
     while !unrepeatable.is_empty() {
@@ -71,7 +72,8 @@ fn share_out(session: &mut Session) -> Vec<(TestId, u32)> {
     let mut left = session.allowance(if session.wants_few() { 2.0 } else { 1.0 });
     let drawing = orders::by_worth(session, session.wanted_with(|habits| habits.draws));
     // Setting a trial up must not take more than the seeds do.
-    let mut tests = orders::affordable(session, drawing.clone(), session.overhead() * 4, left);
+    let mut tests =
+        orders::affordable_at(drawing.clone(), left, |test| session.cost(&Trial::of([test])) + session.overhead() * 3);
     tests.sort_by_key(|&test| session.durations[test]);
 
     let mut shares = Vec::new();

@@ -1,7 +1,7 @@
 //! The suite after the tests that leave state changed. This finds the victims that reordering misses, because a
 //! test that cleans up usually gets in between.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::{Scan, orders};
@@ -23,16 +23,13 @@ pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
     let backgrounds = session.backgrounds.iter().map(|conditions| conditions.filter(|it| it.is_read_at_start()));
     let backgrounds: Vec<_> = std::iter::once(Conditions::default()).chain(backgrounds).collect();
     let rounds = if batches.is_empty() { 0 } else { batches.len().max(backgrounds.len()).min(64) };
-    let trials: Vec<_> = (0..rounds)
-        .map(|round| {
-            let order = match round {
-                0 => tests.iter().rev().copied().collect(),
-                _ => orders::shuffled(session.suite, &tests, &mut rng),
-            };
-            let conditions = backgrounds[round % backgrounds.len()].clone();
-            Trial { conditions, ..trial(session, &batches[round % batches.len()], order) }
-        })
-        .collect();
+    let trials = (0..rounds).map(|round| {
+        let order = match round {
+            0 => tests.iter().rev().copied().collect(),
+            _ => orders::shuffled(session.suite, &tests, &mut rng),
+        };
+        trial(session, &batches[round % batches.len()], order).under(&backgrounds[round % backgrounds.len()])
+    });
 
     let mut left = session.allowance(0.8);
     let mut chosen = Vec::new();
@@ -51,10 +48,12 @@ pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
 /// Where one test cleans up, its neighbours often do too, as through a shared helper. Only the first of them to
 /// follow the leaker is exposed, so each gets a trial in which it is the first.
 pub fn straight_after(session: &mut Session) -> Result<Scan, Stop> {
+    let leaks =
+        session.suite.ids().rev().flat_map(|test| session.habits[test].leaks.iter().map(move |name| (name, test)));
+    let first_leakers: HashMap<_, _> = leaks.collect();
     let (mut leakers, mut units) = (Vec::new(), HashSet::new());
     for (cleaner, habits) in all_habits(session).filter(|_| session.tries(Dimension::Order, Cause::Polluted)) {
-        let first_leaker = |name| session.suite.ids().find(|&test| session.habits[test].leaks.contains(name));
-        for leaker in habits.cleans.iter().filter_map(first_leaker) {
+        for &leaker in habits.cleans.iter().filter_map(|name| first_leakers.get(name)) {
             units.insert(&session.suite.tests[cleaner].unit);
             leakers.extend((!leakers.contains(&leaker)).then_some(leaker));
         }
@@ -66,8 +65,10 @@ pub fn straight_after(session: &mut Session) -> Result<Scan, Stop> {
     });
     let pairs = leakers.iter().flat_map(|&leaker| tests.iter().map(move |&test| [leaker, test]));
     let trials: Vec<_> = pairs.filter(|[leaker, test]| leaker != test).take(20_000).map(Trial::of).collect();
+    // That is enough for all the pairs of a small suite, but only in forks.
+    let extra = if session.forks() { Duration::from_secs(2) } else { Duration::ZERO };
     Ok(Scan::of(trials).rationed(
-        session.allowance(1.0) + Duration::from_secs(2),
+        session.allowance(1.0) + extra,
         Dimension::Order,
         "running straight after each leaker",
     ))
@@ -109,7 +110,7 @@ fn batches(session: &Session) -> Vec<Vec<TestId>> {
 
 fn followers(session: &Session, share: f64) -> Vec<TestId> {
     let tests = orders::sampled(session, session.wanted());
-    let mut tests = orders::affordable(session, tests, Duration::ZERO, session.allowance(share));
+    let mut tests = orders::affordable(session, tests, session.allowance(share));
     tests.sort_unstable();
     tests
 }

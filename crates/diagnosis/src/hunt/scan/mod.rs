@@ -15,15 +15,16 @@ use std::time::Duration;
 use super::session::Session;
 use crate::{Dimension, Parallel, Run, Setting, Stage, Stop, TestId, Trial};
 
-pub use self::baseline::baseline;
+pub use self::baseline::{baseline, forks_disagree};
 pub use self::sweeps::seeds;
 
 type Step = fn(&mut Session) -> Result<Scan, Stop>;
 
 /// Each step plans with what the steps before it saw.
-pub const STEPS: [Step; 11] = [
+pub const STEPS: [Step; 12] = [
     sweeps::known_orders,
     draws::for_named_tests,
+    sweeps::named_tests_alone,
     sweeps::whole_suite,
     leaks::after_leakers,
     leaks::without_cleaners,
@@ -86,7 +87,7 @@ impl Scan {
         let stop = session.lab.stopped();
         for (trial, run) in trials.into_iter().zip(runs) {
             if stop.is_some() || self.accept(session, &trial, &run) {
-                session.sightings.record(trial, run);
+                session.record(trial, run);
             }
         }
         stop.map_or(Ok(true), Err)
@@ -102,7 +103,7 @@ impl Scan {
         let known = &session.suite.uncollected;
         let lost = run.uncollected.iter().find(|lost| known.iter().all(|known| known.unit != lost.unit));
         if !broke_most && lost.is_none() {
-            if trial.tests.len() == session.suite.tests.len()
+            if trial.tests.len() >= session.own().len()
                 && trial.parallel.is_none()
                 && !trial.conditions.contains(&Setting::Race)
             {

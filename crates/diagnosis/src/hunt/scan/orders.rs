@@ -24,10 +24,20 @@ pub fn shuffled(suite: &Suite, tests: &[TestId], rng: &mut impl Rng) -> Vec<Test
 
 /// When only some tests matter, they run last, so that every other test gets its chance to pollute them.
 pub fn wanted_last(session: &Session, mut order: Vec<TestId>) -> Vec<TestId> {
-    if let Some(only) = &session.options.only {
-        let only: HashSet<_> = only.iter().collect();
-        order.sort_by_key(|test| only.contains(test));
+    if session.wants_few() {
+        let wanted: HashSet<_> = session.wanted().into_iter().collect();
+        order.sort_by_key(|test| wanted.contains(test));
     }
+    order
+}
+
+/// As much of an order of the whole suite as can affect a shard's own tests. They meet what they would in one hunt.
+pub fn up_to_own(session: &Session, order: impl Iterator<Item = TestId>) -> Vec<TestId> {
+    let (suite, own) = (session.suite, session.own());
+    // Each Go package has a process to itself.
+    let units: HashSet<_> = own.clone().map(|test| &suite.tests[test].unit).collect();
+    let mut order: Vec<_> = order.filter(|&test| suite.watchable || units.contains(&suite.tests[test].unit)).collect();
+    order.truncate(order.iter().rposition(|test| own.contains(test)).map_or(0, |last| last + 1));
     order
 }
 
@@ -54,10 +64,14 @@ pub fn sampled(session: &Session, tests: Vec<TestId>) -> Vec<TestId> {
     tests
 }
 
-/// As many of `tests` as fit in `allowance`, taken from the front, when each costs `extra` on top of its duration.
-pub fn affordable(session: &Session, tests: Vec<TestId>, extra: Duration, mut allowance: Duration) -> Vec<TestId> {
+/// As many of `tests` as fit in `allowance`, taken from the front, when they share one trial.
+pub fn affordable(session: &Session, tests: Vec<TestId>, allowance: Duration) -> Vec<TestId> {
+    affordable_at(tests, allowance, |test| session.durations[test])
+}
+
+pub fn affordable_at(tests: Vec<TestId>, mut allowance: Duration, cost: impl Fn(TestId) -> Duration) -> Vec<TestId> {
     let fits = |&test: &TestId| {
-        let left = allowance.checked_sub(session.durations[test] + extra);
+        let left = allowance.checked_sub(cost(test));
         allowance = left.unwrap_or(allowance);
         left.is_some()
     };

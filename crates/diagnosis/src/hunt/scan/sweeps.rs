@@ -6,7 +6,7 @@ use rand::RngExt;
 
 use super::{Scan, moments, orders};
 use crate::hunt::session::{Purpose, Session};
-use crate::{Cause, Collect, Conditions, Dimension, Listing, Parallel, Setting, Stop, TestId, Trial};
+use crate::{Cause, Collect, Conditions, Dimension, Listing, Parallel, Probe, Setting, Stop, TestId, Trial};
 
 /// So many sweeps run every test. The later ones leave out what is slow and has shown no reason to be there.
 const FULL_SWEEPS: usize = 4;
@@ -25,6 +25,13 @@ pub fn known_orders(session: &mut Session) -> Result<Scan, Stop> {
     }
     trials.dedup();
     Ok(Scan::of(trials))
+}
+
+/// When the user names the tests, the sweeps' conditions may be enough, without all the other tests.
+pub fn named_tests_alone(session: &mut Session) -> Result<Scan, Stop> {
+    let named = Trial::of(session.wanted());
+    let sweeps = if session.wants_few() && !is_quick(session) { plan(session) } else { Vec::new() };
+    Ok(Scan::of(sweeps.iter().filter(|it| !it.conditions.is_empty()).map(|sweep| named.under(&sweep.conditions))))
 }
 
 pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
@@ -60,7 +67,7 @@ pub fn seeds(session: &Session, count: usize) -> Vec<Conditions> {
 pub fn plan(session: &Session) -> Vec<Trial> {
     let Variables { surroundings, clocks } = Variables::of(session);
     let reorders = session.tries(Dimension::Order, Cause::Polluted);
-    let everything: Vec<TestId> = if reorders { session.suite.ids().collect() } else { session.wanted() };
+    let everything: Vec<TestId> = if reorders { session.own().collect() } else { session.wanted() };
     let sample = sample(session);
     let mut rng = session.rng(Purpose::Shuffles);
     let count = if session.options.thorough { THOROUGH_SWEEPS } else { SWEEPS };
@@ -78,12 +85,19 @@ pub fn plan(session: &Session) -> Vec<Trial> {
         let tests = if index < FULL_SWEEPS || session.options.thorough { &everything } else { &sample };
         let order = match index {
             _ if !reorders => tests.clone(),
-            0 => tests.iter().rev().copied().collect(),
+            0 => orders::up_to_own(session, session.suite.ids().rev()),
             _ => orders::shuffled(session.suite, tests, &mut rng),
         };
-        let collect = if order.len() == session.suite.tests.len() { Collect::Suite } else { Collect::Any };
+        let collect = if index == 0 && reorders || order.len() == session.suite.tests.len() {
+            Collect::Suite
+        } else {
+            Collect::Any
+        };
+        // A shard's baseline ends with its own tests.
+        let has_unseen_tests = order.iter().any(|&test| test >= session.own().end);
+        let probe = if has_unseen_tests { Probe::Watch } else { Probe::None };
         if reorders || !conditions.is_empty() {
-            trials.push(Trial { conditions, collect, ..Trial::of(orders::wanted_last(session, order)) });
+            trials.push(Trial { conditions, collect, probe, ..Trial::of(orders::wanted_last(session, order)) });
         }
     }
 
@@ -95,12 +109,18 @@ pub fn plan(session: &Session) -> Vec<Trial> {
     trials.extend(singly.into_iter().map(|setting| wanted.under(&[setting])));
     if session.suite.watchable && session.tries(Dimension::Parallel, Cause::Parallel) {
         let tests = spread(session);
-        let spread = Trial { parallel: Some(Parallel::Workers(session.options.workers)), ..Trial::of(tests) };
+        // Forks can pose as workers, but only real ones get a database each.
+        let fresh =
+            session.options.thorough || !session.forks() || tests.iter().any(|&it| session.habits[it].uses_service);
+        let spread = Trial { parallel: Some(Parallel::Workers(session.options.workers)), fresh, ..Trial::of(tests) };
         trials.extend(vec![spread; if session.options.thorough { 3 } else { 1 }]);
     }
     if session.options.thorough && session.tries(Dimension::Repeat, Cause::Repeat) {
         trials.push(Trial::of(wanted.tests.iter().flat_map(|&test| [test, test])));
     }
+    // The later steps need a pinned process with the costly fixtures, which is best built meanwhile.
+    let with_early_fixtures = wanted.tests.iter().find(|&&test| !session.habits[test].fixtures.early.is_empty());
+    trials.extend(with_early_fixtures.filter(|_| session.forks()).map(|&test| Trial::of([test])));
     trials.retain(|trial| !trial.tests.is_empty());
     trials
 }
@@ -138,7 +158,7 @@ fn concurrency(session: &Session) -> Vec<Setting> {
 }
 
 fn is_quick(session: &Session) -> bool {
-    session.durations.iter().sum::<Duration>() < Duration::from_secs(1)
+    session.durations[session.own()].iter().sum::<Duration>() < Duration::from_secs(1)
 }
 
 /// The tests for a run in workers. Cases that were seen to use nothing outside their process are only sampled.
@@ -148,7 +168,7 @@ fn spread(session: &Session) -> Vec<TestId> {
         !(habits.writes_files || habits.uses_service) && habits.holds.is_empty() && habits.reads.is_empty()
     };
     let (quiet, mut tests): (Vec<_>, Vec<_>) =
-        session.suite.ids().filter(|&test| session.may_overlap(test)).partition(keeps_to_itself);
+        session.own().filter(|&test| session.may_overlap(test)).partition(keeps_to_itself);
     tests.extend(if is_quick(session) { quiet } else { orders::sampled(session, quiet) });
     tests.sort_unstable();
     tests
@@ -161,10 +181,9 @@ fn sample(session: &Session) -> Vec<TestId> {
     }
     let mut tests = orders::by_worth(session, session.wanted_with(|habits| habits.reads_clock));
     tests.extend(orders::sampled(session, session.wanted_with(|habits| !habits.reads_clock)));
-    let mut sample =
-        orders::affordable(session, tests, Duration::ZERO, session.allowance(0.15) + Duration::from_millis(600));
+    let mut sample = orders::affordable(session, tests, session.allowance(0.15) + Duration::from_millis(600));
     sample.extend(session.candidates());
-    sample.extend(session.options.only.iter().flatten());
+    sample.extend(if session.wants_few() { session.wanted() } else { Vec::new() });
     sample.sort_unstable();
     sample.dedup();
     sample

@@ -10,7 +10,7 @@ import sys
 import types
 from typing import Any, Iterable
 
-from .. import imports, setup
+from .. import fixtures, imports, setup
 from . import holders
 from .change import UNSET, Change, type_module
 from .holders import Holder
@@ -37,6 +37,7 @@ class Snapshot:
         self._room = _MOST_VALUES[depth]
         self._index: tuple[list[Any], list[int], list[Any], list[Holder]] | None = None
         self._add_modules(list(sys.modules))
+        self._walk([(f"fixture {name}", value) for name, value in fixtures.built_early.items()])
         self.restart()
 
     def restart(self) -> None:

@@ -1,0 +1,126 @@
+//! Finds which of the tests that ran before a candidate turn its outcome around.
+
+use std::collections::HashSet;
+
+use super::probing::{Prober, Want};
+use super::search::fewest_settings;
+use crate::hunt::sightings::Sighting;
+use crate::shrink::shrink;
+use crate::{Parallel, Stop, TestId, Trial};
+
+/// The most replays of a long list of tests for one candidate.
+const LONG_REPLAYS: u32 = 8;
+/// How often the candidate is tried along each job's part of a long list.
+const CHECKPOINTS: usize = 16;
+
+pub fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u32) -> Result<Option<Trial>, Stop> {
+    let base = prober.base();
+    let conditions = &sighting.trial().conditions;
+    let contexts = if conditions.is_empty() { vec![base.clone()] } else { vec![base.clone(), base.under(conditions)] };
+    for suspects in suspects(prober, sighting, want) {
+        for context in &contexts {
+            let replay = context.after(&suspects);
+            if prober.session.cost(&replay) > prober.session.allowance(0.1) {
+                prober.long_replays += tries;
+                if prober.long_replays > LONG_REPLAYS {
+                    return Ok(None);
+                }
+            }
+            let suspects = match turning_stretch(prober, context, &suspects, want)? {
+                Some(stretch) if prober.shows(&context.after(stretch), want, tries)? => Some(stretch),
+                _ => prober.shows(&replay, want, tries)?.then_some(&suspects[..]),
+            };
+            if let Some(suspects) = suspects {
+                let culprits = fewest_culprits(prober, context, suspects, want, tries.max(2))?;
+                let ordered = base.after(&culprits);
+                let needs_settings = *context != base && !prober.shows(&ordered, want, tries.max(2))?;
+                return Ok(Some(if needs_settings {
+                    fewest_settings(prober, &ordered, conditions, want, tries)?
+                } else {
+                    ordered
+                }));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Runs the candidate again and again along a long list, and returns the stretch after which its outcome first
+/// turns. That takes one pass, shared among the jobs, where replaying the list and halving it take three.
+fn turning_stretch<'s>(
+    prober: &mut Prober,
+    context: &Trial,
+    suspects: &'s [TestId],
+    want: &Want,
+) -> Result<Option<&'s [TestId]>, Stop> {
+    let (session, test) = (&prober.session, prober.test);
+    let checkpoints = CHECKPOINTS * session.options.jobs;
+    let is_worth_it = suspects.len() >= checkpoints
+        && session.cost(&context.after(suspects)) > (session.durations[test] + session.set_up) * 2 * checkpoints as u32;
+    if !is_worth_it || !session.suite.watchable || suspects.contains(&test) {
+        return Ok(None);
+    }
+    let stretches: Vec<_> = suspects.chunks(suspects.len().div_ceil(checkpoints)).collect();
+    let checked = |part: &[&[TestId]]| Trial {
+        tests: part.iter().flat_map(|stretch| [stretch, &[test][..]].concat()).collect(),
+        ..context.clone()
+    };
+    let runs = prober.run(&stretches.chunks(CHECKPOINTS).map(checked).collect::<Vec<_>>())?;
+    let mut results = stretches
+        .chunks(CHECKPOINTS)
+        .zip(&runs)
+        .flat_map(|(part, run)| part.iter().zip(run.results.iter().filter(|result| result.test == test)));
+    Ok(results.find(|(_, result)| want.is_met_by(&result.outcome)).map(|(&stretch, _)| stretch))
+}
+
+pub fn fewest_culprits(
+    prober: &mut Prober,
+    context: &Trial,
+    suspects: &[TestId],
+    want: &Want,
+    tries: u32,
+) -> Result<Vec<TestId>, Stop> {
+    shrink(suspects, tries, |lists| prober.judge(&lists.iter().map(|it| context.after(it)).collect::<Vec<_>>(), want))
+}
+
+/// Lists of tests to put before the candidate: the short, likely ones first, and at last all that ran before it.
+fn suspects(prober: &Prober, sighting: &Sighting, want: &Want) -> Vec<Vec<TestId>> {
+    let session = &prober.session;
+    let mut all: Vec<TestId> = sighting.trial().earlier.iter().copied().filter(|&test| test != prober.test).collect();
+    all.retain(|test| sighting.predecessors().all(|ran| ran.test != *test));
+    all.extend(sighting.predecessors().map(|ran| ran.test));
+    let only = |keep: &dyn Fn(TestId) -> bool| all.iter().copied().filter(|&test| keep(test)).collect::<Vec<_>>();
+
+    let present: HashSet<_> = all.iter().collect();
+    let known =
+        session.known_culprits.iter().rev().filter(|culprits| culprits.iter().all(|test| present.contains(test)));
+    let mut lists: Vec<_> = known.take(6).cloned().collect();
+
+    let opposite = session.sightings.of(prober.test).filter(|other| match want {
+        Want::Pass => other.outcome().failed(),
+        Want::Failure(_) => other.outcome().passed(),
+    });
+    let harmless: HashSet<_> =
+        opposite.flat_map(|other| other.predecessors().map(|ran| ran.test).collect::<Vec<_>>()).collect();
+    let is_short = |list: &Vec<TestId>| list.len() * 2 <= all.len();
+    lists.extend(
+        [only(&|test| !harmless.contains(&test)), only(&|test| !session.habits[test].leaks.is_empty())]
+            .into_iter()
+            .filter(is_short),
+    );
+    if *want == Want::Pass {
+        // The control has to exit 0, so a set-up test that passes is worth more than one that fails.
+        let failing: HashSet<_> =
+            sighting.predecessors().filter(|ran| ran.outcome.failed()).map(|ran| ran.test).collect();
+        lists.iter_mut().for_each(|list| list.retain(|test| !failing.contains(test)));
+        lists.push(only(&|test| !failing.contains(&test)));
+    }
+    lists.push(all.clone());
+    if let Some(Parallel::Workers(_)) = sighting.trial().parallel {
+        lists.push(sighting.finished_elsewhere().map(|ran| ran.test).chain(all).collect());
+    }
+    lists.extend(sighting.trial().other().map(|&other| vec![other]));
+    let mut seen = HashSet::new();
+    lists.retain(|list| !list.is_empty() && seen.insert(list.clone()));
+    lists
+}

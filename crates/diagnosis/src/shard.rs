@@ -1,0 +1,121 @@
+//! One machine's share of a hunt or a stress run, and the check that shares belong together.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::UserError;
+
+const MOST_SHARDS: u32 = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    /// From 1 to `count`.
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 1, count: 1 };
+
+    pub fn new(index: u32, count: u32) -> Option<Self> {
+        ((1..=count).contains(&index) && count <= MOST_SHARDS).then_some(Self { index, count })
+    }
+
+    /// Its part of `total` things, in one piece.
+    pub fn range(self, total: usize) -> Range<usize> {
+        let edge = |index: u32| (total * index as usize).div_ceil(self.count as usize);
+        edge(self.index - 1)..edge(self.index)
+    }
+
+    /// Its part of `items`, dealt in turn.
+    pub fn deal<T>(self, items: Vec<T>) -> Vec<T> {
+        items.into_iter().skip(self.index as usize - 1).step_by(self.count as usize).collect()
+    }
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let shard = |(index, count): (&str, &str)| Self::new(index.trim().parse().ok()?, count.trim().parse().ok()?);
+        let expected = || format!("expected K/N, such as 1/4, with K from 1 to N and N at most {MOST_SHARDS}");
+        text.split_once('/').and_then(shard).ok_or_else(expected)
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
+/// What a shard's report says about itself. All but the index is the same in every shard of one run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Label {
+    #[serde(flatten)]
+    pub shard: Shard,
+    pub version: String,
+    /// A digest of the project's files.
+    pub code: String,
+    /// A digest of the options and of the tests that they select.
+    pub selection: String,
+}
+
+/// One shard's report, and where it came from.
+pub struct Part<R> {
+    pub source: String,
+    pub label: Label,
+    pub seed: u64,
+    pub report: R,
+}
+
+/// Puts the parts in order, and returns the numbers of the shards that are missing.
+pub fn line_up<R>(parts: &mut [Part<R>]) -> Result<Vec<u32>, UserError> {
+    parts.sort_by_key(|part| part.label.shard.index);
+    for (one, other) in parts.iter().zip(parts.iter().skip(1)) {
+        let (a, b) = (&one.label, &other.label);
+        let differences = [
+            (a.shard.count != b.shard.count, format!("are shards {} and {}", a.shard, b.shard)),
+            (a.version != b.version, format!("come from flakelab {} and {}", a.version, b.version)),
+            (a.code != b.code, "ran on different code".into()),
+            (a.selection != b.selection, "had different options or tests".into()),
+            (one.seed != other.seed, format!("had the seeds {} and {}", one.seed, other.seed)),
+        ];
+        let (problem, next_step) = match differences.into_iter().find(|(differs, _)| *differs) {
+            Some((_, problem)) => (problem, "Run every shard on one commit, with the same command but for K."),
+            None if a.shard == b.shard => (format!("are both shard {}", a.shard), "Give each shard's report once."),
+            None => continue,
+        };
+        return Err(UserError::new(format!("{} and {} {problem}", one.source, other.source), next_step));
+    }
+    let count = parts.first().map_or(0, |part| part.label.shard.count);
+    Ok((1..=count).filter(|index| parts.binary_search_by_key(index, |part| part.label.shard.index).is_err()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_cover_everything_once() {
+        for (total, count) in (0..30).flat_map(|total| (1..8).map(move |count| (total, count))) {
+            let (all, shards): (Vec<_>, _) = ((0..total).collect(), (1..=count).map(|index| Shard { index, count }));
+            assert_eq!(shards.clone().flat_map(|shard| shard.range(total)).collect::<Vec<_>>(), all);
+            let mut dealt: Vec<_> = shards.flat_map(|shard| shard.deal(all.clone())).collect();
+            dealt.sort_unstable();
+            assert_eq!(dealt, all);
+        }
+    }
+
+    #[test]
+    fn only_k_of_n_is_a_shard() {
+        assert_eq!(" 2 / 4".parse(), Ok(Shard { index: 2, count: 4 }));
+        for text in ["0/4", "5/4", "1/0", "2", "-1/4", "1/4/5", "1/99999"] {
+            assert!(text.parse::<Shard>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Tells whether two checkouts, or one at two times, hold the same code.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::Repository;
+use crate::digest;
+
+/// Of the files that git does not track, only these count. Reports and logs are untracked too.
+const SOURCES: [&str; 8] = ["py", "go", "toml", "ini", "cfg", "mod", "sum", "work"];
+/// Without git, so does everything in these.
+const TEST_FOLDERS: [&str; 3] = ["test", "tests", "testdata"];
+/// Of a longer file, the start and the length count.
+const LONGEST_READ: u64 = 1 << 20;
+
+pub fn fingerprint(root: &Path) -> String {
+    let repository = Repository::around(root);
+    let (tracked, mut files) = match repository.describe("HEAD") {
+        Some(head) => {
+            let untracked = repository.untracked().into_iter().map(PathBuf::from).filter(|file| is_source(file));
+            (head.tree + &repository.edits(), untracked.collect())
+        }
+        None => (String::new(), sources_below(root, Path::new(""))),
+    };
+    files.sort();
+    let contents = files.iter().map(|file| {
+        let mut start = Vec::new();
+        let _ = File::open(root.join(file)).and_then(|it| it.take(LONGEST_READ).read_to_end(&mut start));
+        let length = root.join(file).metadata().map_or(0, |metadata| metadata.len());
+        digest([file.as_os_str().as_bytes(), &start, &length.to_le_bytes()])
+    });
+    digest(std::iter::once(tracked).chain(contents))
+}
+
+fn is_source(file: &Path) -> bool {
+    file.extension().is_some_and(|ending| SOURCES.iter().any(|source| ending == *source))
+}
+
+fn sources_below(root: &Path, folder: &Path) -> Vec<PathBuf> {
+    let is_for_tests = folder.iter().any(|name| TEST_FOLDERS.iter().any(|folder| name == *folder));
+    let mut files = Vec::new();
+    for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
+        let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
+        if name.as_bytes().starts_with(b".") || name == "__pycache__" || name == "node_modules" {
+            continue;
+        }
+        if kind.is_dir() && !["pyvenv.cfg", "conda-meta"].iter().any(|marker| entry.path().join(marker).exists()) {
+            files.extend(sources_below(root, &folder.join(name)));
+        } else if kind.is_file() && (is_for_tests || is_source(name.as_ref())) {
+            files.push(folder.join(name));
+        }
+    }
+    files
+}

@@ -1,0 +1,263 @@
+mod leads;
+pub mod reports;
+mod resume;
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use flakelab_diagnosis::hunt::{Lead, Options, hunt};
+use flakelab_diagnosis::report::{Finding, Report, Verdict};
+use flakelab_diagnosis::{Dimension, Suite, Test, TestId, UserError};
+use flakelab_history::context::fingerprint;
+use flakelab_history::digest;
+use flakelab_history::views::FailedRun;
+use flakelab_runners::Target;
+use jiff::ZonedDateTime;
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use self::reports::ReportArgs;
+use self::resume::{Beginning, Request};
+use super::history::{self, Access, HistoryArgs};
+use super::lab::{self, Bench, LabArgs, Plan};
+use super::shard::{self, ShardArgs};
+use crate::exit::Exit;
+use crate::output;
+use crate::output::progress::Display;
+use crate::settings;
+use crate::state::LastHunt;
+
+const DEFAULT_WORKERS: u32 = 2;
+
+#[derive(Args)]
+pub struct Hunt {
+    #[command(flatten)]
+    scope: Scope,
+    /// Go on with the last hunt in this folder, without repeating its finished trials
+    #[arg(long)]
+    resume: bool,
+    /// How many trials run at once [default: all cores, and more while the tests mostly wait]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZero<usize>>,
+    /// Stop after this many runs' worth of the whole suite
+    #[arg(long, value_name = "N")]
+    max_runs: Option<NonZero<u32>>,
+    /// Stop after this long, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = settings::duration)]
+    max_time: Option<Duration>,
+    /// The longest that one test may take. Later runs get a limit derived from the baseline [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = settings::duration)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    reports: ReportArgs,
+    #[command(flatten)]
+    shard: ShardArgs,
+    #[command(flatten)]
+    history: HistoryArgs,
+    #[command(flatten)]
+    lab: LabArgs,
+}
+
+/// What to look for.
+#[derive(Args, Clone, Serialize, Deserialize)]
+struct Scope {
+    /// The tests to hunt in [default: all that the runner finds]
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    /// Diagnose only this test. The others still run, as possible culprits
+    #[arg(long, value_name = "TEST")]
+    only: Vec<String>,
+    /// Diagnose the tests that failed in this report, starting from the order that they ran in
+    #[arg(long, value_name = "REPORT")]
+    from: Vec<PathBuf>,
+    /// Diagnose the N noisiest tests in the history, starting from the orders in which they failed
+    #[arg(long, value_name = "N", conflicts_with = "from")]
+    top: Option<NonZero<u8>>,
+    /// Spend a few runs of the suite (the default)
+    #[arg(long, overrides_with = "thorough")]
+    fast: bool,
+    /// Spend many more, scan each dimension by itself, and add `repeat`
+    #[arg(long)]
+    thorough: bool,
+    /// Vary only these
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, value_parser = dimension())]
+    dimensions: Vec<Dimension>,
+    /// The same seed gives the same plan [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// How many pytest-xdist workers the `parallel` scan uses [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=256))]
+    workers: Option<u32>,
+}
+
+fn dimension() -> impl TypedValueParser<Value = Dimension> {
+    PossibleValuesParser::new(Dimension::VARIANTS.iter().map(Dimension::to_string))
+        .try_map(|name| name.parse::<Dimension>())
+}
+
+impl Scope {
+    fn names_tests(&self) -> bool {
+        !self.only.is_empty() || !self.from.is_empty() || self.top.is_some()
+    }
+
+    fn dimensions(&self) -> Vec<Dimension> {
+        let is_varied = |dimension: &&Dimension| self.dimensions.is_empty() || self.dimensions.contains(dimension);
+        Dimension::VARIANTS.iter().filter(is_varied).copied().collect()
+    }
+}
+
+impl Hunt {
+    pub fn run(self) -> Result<Exit> {
+        let outlets = self.reports.open()?;
+        let shard = self.shard.resolve(self.resume || self.scope.names_tests())?;
+        let mut request = Request { scope: self.scope.clone(), lab: self.lab.clone(), shard };
+        let (root, _turn) = lab::take_turn()?;
+        let (began, code) = (Instant::now(), fingerprint(&root));
+        let resumed = self.resume.then(|| Beginning::load(&request, &code)).transpose()?;
+        if let Some(resumed) = &resumed {
+            request = resumed.request.clone();
+        }
+        request.scope.seed = Some(shard::seed(request.scope.seed, request.shard, &code));
+
+        let elsewhere = self.failed_runs(&request.scope)?;
+        let display = Display::new("Collecting tests", self.lab.verbose);
+        let hunted = request.lab.with_engine(self.plan(&request.scope), &display, |bench| {
+            hunt_in(bench, &request, code, resumed, &elsewhere)
+        })?;
+        let Some(((report, judged), stop)) = hunted else { return Ok(Exit::Interrupted) };
+        self.remember(&request, &report, judged);
+        outlets.publish(&report, Some(began.elapsed()))?;
+        Ok(lab::exit(stop, reports::exit(&report)))
+    }
+
+    fn plan(&self, scope: &Scope) -> Plan {
+        let varies = |dimension| scope.dimensions().contains(&dimension);
+        Plan {
+            target: Target {
+                paths: scope.paths.clone(),
+                varies_environment: varies(Dimension::Environment),
+                ..Target::default()
+            },
+            race: varies(Dimension::Parallel),
+            reorders: true,
+            jobs: self.jobs,
+            adds_jobs: true,
+            timeout: self.timeout,
+            max_time: self.max_time,
+            max_runs: self.max_runs.map(|runs| runs.get().into()),
+        }
+    }
+
+    fn failed_runs(&self, scope: &Scope) -> Result<Vec<FailedRun>> {
+        let (runs, nothing) = match scope.top {
+            Some(count) => {
+                let runs = self.history.open(&history::repository()?, Access::Read)?.failed_runs(count.get().into())?;
+                (
+                    runs,
+                    UserError::new(
+                        "the history has no flaky test",
+                        "Record runs with flakelab run, or hunt without --top.",
+                    ),
+                )
+            }
+            None if scope.from.is_empty() => return Ok(Vec::new()),
+            None => {
+                let runs = scope.from.iter().map(|path| leads::from_report(path)).collect::<Result<_, _>>()?;
+                (
+                    runs,
+                    UserError::new(
+                        "no test failed in that report",
+                        "Give the report of a run that failed, or hunt without --from.",
+                    ),
+                )
+            }
+        };
+        if runs.iter().all(|run| run.failures.is_empty()) { Err(nothing.into()) } else { Ok(runs) }
+    }
+
+    /// A hunt that did not look at every test keeps what earlier ones found about the rest.
+    fn remember(&self, Request { scope, lab, .. }: &Request, report: &Report, judged: Option<HashSet<String>>) {
+        let selector = |finding: &Finding| match (&finding.file, finding.test.split_once("::")) {
+            (Some(file), Some((_, name))) if !file.ends_with(".go") => format!("{file}::{name}"),
+            _ => finding.test.clone(),
+        };
+        // A hunt that was cut short must not replace a diagnosis with "unfinished".
+        let findings =
+            report.findings.iter().filter(|finding| report.complete || finding.verdict != Verdict::Inconclusive);
+        self.history
+            .remember("hunt", &findings.map(|finding| (selector(finding), finding.clone())).collect::<Vec<_>>());
+
+        let mut stored = LastHunt::new(report, lab.python.clone(), scope.paths.clone(), lab.arguments.clone());
+        let mut earlier = LastHunt::load().ok().filter(|it| it.paths == stored.paths).map_or(Vec::new(), |it| it.tests);
+        earlier.retain(|old| !report.complete || judged.as_ref().is_some_and(|judged| !judged.contains(&old.test)));
+        earlier.retain(|old| stored.tests.iter().all(|new| new.test != old.test));
+        stored.tests.extend(earlier);
+        if let Err(error) = stored.save() {
+            output::note(format!("The findings could not be stored for `flakelab verify`: {error}"));
+        }
+    }
+}
+
+/// Also returns the tests that it judged, unless that is all of them.
+fn hunt_in(
+    Bench { engine, suite, jobs }: Bench,
+    request: &Request,
+    code: String,
+    resumed: Option<Beginning>,
+    elsewhere: &[FailedRun],
+) -> Result<(Report, Option<HashSet<String>>)> {
+    let (scope, leads) = (&request.scope, leads::resolve(suite, elsewhere)?);
+    let only = lab::find_all(suite, &scope.only)?.or_else(|| failed_in(&leads));
+    // A test's parameters may differ in every process.
+    let tests = digest(suite.tests.iter().map(Test::function));
+    let mut suite = Cow::Borrowed(suite);
+    let beginning = match resumed {
+        Some(beginning) => {
+            engine.keep(beginning.resume(&tests)?);
+            let Suite { start_up, trial_overhead, .. } = suite.to_mut();
+            (*start_up, *trial_overhead) = (beginning.start_up, beginning.trial_overhead);
+            beginning
+        }
+        None => {
+            let Suite { start_up, trial_overhead, .. } = *suite;
+            let (version, request, now) = (crate::VERSION.into(), request.clone(), ZonedDateTime::now());
+            let beginning = Beginning { version, request, code, tests, now, jobs, start_up, trial_overhead };
+            engine.keep(beginning.begin());
+            beginning
+        }
+    };
+    let options = Options {
+        seed: scope.seed.unwrap_or_default(),
+        thorough: scope.thorough && !scope.fast,
+        dimensions: scope.dimensions(),
+        only,
+        shard: request.shard,
+        leads,
+        workers: scope.workers.unwrap_or(DEFAULT_WORKERS),
+        jobs: beginning.jobs,
+        now: beginning.now,
+    };
+    let selection = (
+        &beginning.tests,
+        &options.only,
+        options.thorough,
+        &options.dimensions,
+        options.workers,
+        &request.lab.arguments,
+    );
+    let shard = request.shard.map(|it| shard::label(it, &beginning.code, selection));
+    let is_partial = options.only.is_some() || options.shard.is_some();
+    let judged = is_partial.then(|| suite.names(&options.wanted(&suite)).into_iter().collect());
+    Ok((Report { shard, ..hunt(engine, &suite, &options) }, judged))
+}
+
+fn failed_in(leads: &[Lead]) -> Option<Vec<TestId>> {
+    let tests: BTreeSet<_> = leads.iter().flat_map(|lead| &lead.failures).map(|&(test, _)| test).collect();
+    (!tests.is_empty()).then(|| tests.into_iter().collect())
+}
