@@ -111,7 +111,7 @@ impl LabArgs {
         let workspace = Workspace::new(jobs, if adds_jobs { SPARE_JOBS } else { 0 }, self.in_place, halt)?;
         let target = Target { arguments: self.arguments.clone(), ..plan.target.clone() };
         let kind = self.runner(&target.paths);
-        let runner = match self.discover(kind, &workspace, &target, &plan) {
+        let runner = match workspace.with_enough_files(|| self.discover(kind, &workspace, &target, &plan)) {
             Err(_) if workspace.halt.is_interrupted() => return Ok(None),
             Err(_) if workspace.halt.is_due() => {
                 return Err(

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Failure, Run, Trial};
+use crate::{Conditions, Failure, Run, Trial};
 
 /// Where trials are run.
 pub trait Lab {
@@ -10,6 +10,9 @@ pub trait Lab {
 
     /// For each claim, writes a shell command, runs it in a fresh process and returns it if it did as claimed.
     fn commands(&mut self, claims: &[Claim]) -> Vec<Option<String>>;
+
+    /// What the trials after the first run of the suite will need, should there be time to get ready.
+    fn expect(&mut self, _conditions: Vec<Conditions>) {}
 
     fn stopped(&self) -> Option<Stop>;
 

@@ -20,7 +20,7 @@ impl Engine<'_> {
             && claim.attempts == 1
             && let Some(command) = self.runner.plain_command(job, &trial)?
         {
-            let mut recorder = self.recorder(&trial);
+            let mut recorder = self.recorder(job, &trial);
             let status = self.runner.observe(job, &trial, &command, &mut recorder)?;
             let test = trial.tests[trial.tests.len() - 1];
             let is_as_claimed = match (recorder.run.result(test).map(|result| &result.outcome), &claim.failure) {

@@ -9,12 +9,12 @@ mod tasks;
 
 use std::collections::HashMap;
 use std::fmt::Debug;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Lab, Patience, Probe, Run, Stage, Stop, Suite, TestId, Trial, UserError};
+use flakelab_diagnosis::{Claim, Conditions, Lab, Patience, Probe, Run, Stage, Stop, Suite, TestId, Trial, UserError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,6 +24,9 @@ pub use self::recorder::Recorder;
 use crate::Runner;
 use crate::process::Process;
 use crate::workspace::{Job, Workspace};
+
+/// After a shorter trial, looking at every stand-in for a bulky file would cost more than the trial did.
+const WORTH_A_CLOSE_LOOK: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -62,6 +65,7 @@ pub struct Engine<'a> {
     replay: &'a (dyn Fn(Replay) -> String + Sync),
     knowledge: Knowledge,
     journal: Journal,
+    expected: Vec<Conditions>,
     began: Instant,
     tests_run: AtomicUsize,
     stop: Mutex<Option<Stop>>,
@@ -77,7 +81,7 @@ impl<'a> Engine<'a> {
         replay: &'a (dyn Fn(Replay) -> String + Sync),
     ) -> Self {
         let knowledge = Knowledge::new(runner.suite());
-        let (journal, tests_run, stop, error) = Default::default();
+        let (journal, expected, tests_run, stop, error) = Default::default();
         Self {
             workspace,
             runner,
@@ -86,6 +90,7 @@ impl<'a> Engine<'a> {
             replay,
             knowledge,
             journal,
+            expected,
             began: Instant::now(),
             tests_run,
             stop,
@@ -121,23 +126,38 @@ impl<'a> Engine<'a> {
                 return A::default();
             }
             self.tests_run.fetch_add(trial(open[task]).involved().count(), Relaxed);
-            let answer = self.workspace.job(job).and_then(|mut job| {
-                self.run_reset_command(&job)?;
-                let answer = perform(&mut job, open[task]);
-                job.check_space(false).and(answer)
-            });
+            let answer = self.in_job(job, |job| perform(job, open[task]));
             if self.workspace.halt.is_due() {
                 self.may_go_on();
                 return answer.unwrap_or_default();
             }
-            answer.inspect(|answer| self.journal.record(open[task], is_alone, answer)).unwrap_or_else(|error| {
-                self.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
-                self.stop.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(Stop::Broken);
-                A::default()
-            })
+            let is_a_warm_up = trial(open[task]).tests.is_empty();
+            answer
+                .inspect(|answer| {
+                    if !is_a_warm_up {
+                        self.journal.record(open[task], is_alone, answer)
+                    }
+                })
+                .unwrap_or_else(|error| {
+                    self.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+                    self.stop.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(Stop::Broken);
+                    A::default()
+                })
         });
         let mut answers = answers.into_iter();
         known.into_iter().filter_map(|known| known.or_else(|| answers.next())).collect()
+    }
+
+    /// Does `work` in a clean copy, and again if it reached for files that were too bulky to copy at first.
+    fn in_job<A>(&self, number: usize, work: impl Fn(&mut Job) -> Result<A>) -> Result<A> {
+        loop {
+            let (mut job, began) = (self.workspace.job(number)?, Instant::now());
+            let answer = self.run_reset_command(&job).and_then(|()| work(&mut job));
+            if !job.has_lacked_files(began.elapsed() > WORTH_A_CLOSE_LOOK) {
+                return job.check_space(false).and(answer);
+            }
+            self.runner.release(number);
+        }
     }
 
     fn may_go_on(&self) -> bool {
@@ -155,8 +175,8 @@ impl<'a> Engine<'a> {
         Some(self.tests_run.load(Relaxed) as f64 / self.runner.suite().tests.len() as f64 / self.limits.max_runs?)
     }
 
-    fn recorder<'r>(&'r self, trial: &'r Trial) -> Recorder<'r> {
-        Recorder::new(trial, &self.knowledge, &self.limits, &self.workspace.halt, self.progress)
+    fn recorder<'r>(&'r self, job: &Job, trial: &'r Trial) -> Recorder<'r> {
+        Recorder::new(trial, job.tripwire(), &self.knowledge, &self.limits, &self.workspace.halt, self.progress)
     }
 
     /// Puts the files back and runs the user's reset command.
@@ -195,7 +215,7 @@ impl<'a> Engine<'a> {
 
     /// Goes on after a crash or a hang, in a new process, with the tests that are left.
     fn run_all(&self, job: &mut Job, trial: &Trial) -> Result<Run> {
-        let mut recorder = self.recorder(trial);
+        let mut recorder = self.recorder(job, trial);
         self.runner.run(job, trial, &mut recorder)?;
         while std::mem::take(&mut recorder.was_cut_short) && trial.probe != Probe::Reseed {
             let mut done: HashMap<TestId, usize> = HashMap::new();
@@ -218,22 +238,31 @@ impl<'a> Engine<'a> {
 
 impl Lab for Engine<'_> {
     fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
-        // No other test may run beside the first run of the suite, but a second job can get ready meanwhile.
-        let is_first =
-            matches!(trials, [first] if first.patience == Patience::First && self.runner.suite().forks && !first.fresh);
-        let warm_up = (is_first && self.workspace.jobs() > 1 && self.limits.reset.is_none()).then(Trial::default);
+        // No other test may run beside the first run of the suite, but the other jobs can get ready meanwhile.
+        let is_first = matches!(trials, [first] if first.patience == Patience::First && !first.fresh);
+        let can_get_ready = self.runner.suite().forks && self.workspace.jobs() > 1 && self.limits.reset.is_none();
+        let mut warm_ups = Vec::new();
+        if is_first && can_get_ready && self.journal.answers() == 0 {
+            let conditions = self.expected.drain(..).chain([Conditions::default()]);
+            warm_ups.extend(conditions.map(|conditions| Trial { conditions, ..Trial::default() }));
+        }
+        let has_ended = AtomicBool::new(false);
         let with_fixtures = |trial: &Trial| Trial {
             early_fixtures: if self.runner.suite().forks { self.knowledge.early_fixtures(trial) } else { Vec::new() },
             ..trial.clone()
         };
-        let batch: Vec<_> = trials.iter().map(with_fixtures).chain(warm_up).collect();
+        let batch: Vec<_> = trials.iter().map(with_fixtures).chain(warm_ups).collect();
         let mut runs = self.share(
             &batch,
             |trial| trial,
             false,
             |job, trial| {
+                if trial.tests.is_empty() && has_ended.load(Relaxed) {
+                    return Ok(Run::default());
+                }
                 let began = Instant::now();
                 let run = self.perform(job, trial)?;
+                has_ended.fetch_or(!trial.tests.is_empty(), Relaxed);
                 self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), trial, &run));
                 Ok(run)
             },
@@ -259,6 +288,10 @@ impl Lab for Engine<'_> {
                 Ok(command)
             },
         )
+    }
+
+    fn expect(&mut self, conditions: Vec<Conditions>) {
+        self.expected = conditions;
     }
 
     fn stopped(&self) -> Option<Stop> {

@@ -8,6 +8,7 @@ use flakelab_diagnosis::{Failure, FailureKind, Outcome, Run, TestId, TestResult,
 use super::knowledge::Knowledge;
 use super::{Limits, Progress};
 use crate::process::{Halt, Heard, Process};
+use crate::workspace::Tripwire;
 
 /// For session teardown and the like, once every test has ended.
 const WINDING_DOWN: Duration = Duration::from_secs(30);
@@ -17,6 +18,7 @@ pub struct Recorder<'a> {
     pub knowledge: &'a Knowledge,
     pub halt: &'a Halt,
     trial: &'a Trial,
+    tripwire: Option<Tripwire>,
     limits: &'a Limits,
     progress: &'a dyn Progress,
     began: Instant,
@@ -38,6 +40,7 @@ struct Running {
 impl<'a> Recorder<'a> {
     pub(super) fn new(
         trial: &'a Trial,
+        tripwire: Option<Tripwire>,
         knowledge: &'a Knowledge,
         limits: &'a Limits,
         halt: &'a Halt,
@@ -50,6 +53,7 @@ impl<'a> Recorder<'a> {
             knowledge,
             halt,
             trial,
+            tripwire,
             limits,
             progress,
             began: now,
@@ -105,8 +109,11 @@ impl<'a> Recorder<'a> {
         self.knowledge.time_limit(test, self.trial, self.limits)
     }
 
-    /// The next line from `process`, or nothing if a test is overdue.
+    /// The next line from `process`, or nothing if a test is overdue or the trial has to start again.
     pub fn listen(&self, process: &mut Process) -> Result<Heard> {
+        if !self.running.is_empty() && self.tripwire.as_ref().is_some_and(Tripwire::is_tripped) {
+            return Ok(Heard::Nothing);
+        }
         let deadlines = self.running.iter().filter_map(|running| Some(running.since? + self.limit(running.test)));
         let is_done = self.run.results.len() >= self.trial.tests.len() + self.trial.earlier.len();
         let idle =

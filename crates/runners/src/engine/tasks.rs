@@ -8,8 +8,11 @@ use super::schedule::{self, Cost, Task};
 impl Engine<'_> {
     /// The tasks, and how many jobs should work on them. Commands always start afresh.
     pub(super) fn plan(&self, trials: &[&Trial], are_commands: bool) -> (Vec<Task>, usize) {
-        let has_new_tests = trials.iter().any(|trial| self.knowledge.meets_new_tests(trial));
-        let mut tasks: Vec<_> = trials.iter().map(|trial| self.task(trial, are_commands, has_new_tests)).collect();
+        // Commands, forced overlaps and tests that nothing is known about take no turns test by test, as others do.
+        let takes_no_turns =
+            |trial: &&Trial| are_commands || trial.other().is_some() || self.knowledge.meets_new_tests(trial);
+        let has_turns = !trials.iter().any(takes_no_turns);
+        let mut tasks: Vec<_> = trials.iter().map(|trial| self.task(trial, are_commands, has_turns)).collect();
         let cores = self.workspace.jobs();
         if self.runner.suite().forks && !are_commands {
             schedule::divide(&mut tasks, cores, |task| {
@@ -24,7 +27,7 @@ impl Engine<'_> {
         self.workspace.jobs() + self.workspace.spare_jobs().min(self.runner.room_for_spare_jobs())
     }
 
-    fn task(&self, trial: &Trial, is_command: bool, has_new_tests: bool) -> Task {
+    fn task(&self, trial: &Trial, is_command: bool, has_turns: bool) -> Task {
         let knowledge = &self.knowledge;
         let (start_up, fixtures) = (Cost::of(knowledge.start_up, 0), knowledge.cost_of_fixtures(trial));
         let tests = knowledge.cost(trial) + Cost::of(self.runner.suite().trial_overhead, 0);
@@ -41,13 +44,11 @@ impl Engine<'_> {
             || self.runner.is_exclusive()
             || knowledge.uses_service(trial)
             || knowledge.meets_new_tests(trial) && self.runner.suite().watchable;
-        // Commands, forced overlaps and tests that nothing is known about take no turns test by test, as others do.
-        let takes_no_turns = is_command || trial.other().is_some() || has_new_tests;
         Task {
             prepared: (0..self.most_jobs()).filter(|&job| !is_command && self.runner.is_prepared(job, trial)).collect(),
             should_wait: trial.patience == Patience::First || !is_common && running.total() < preparing.total() * 2,
             is_serial: touches_service && !self.limits.share_services
-                || takes_no_turns && trial.involved().any(|&test| knowledge.reaches_outside(test)),
+                || !has_turns && trial.involved().any(|&test| knowledge.reaches_outside(test)),
             preparing,
             running,
         }

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
+use super::bulk::StandIns;
+
 /// No test needs these.
 const LEFT_OUT: [&str; 3] = [".flakelab", ".mypy_cache", ".ruff_cache"];
 
@@ -14,11 +16,12 @@ pub struct Copier<'a> {
     pub to: &'a Path,
     /// A folder that must not be copied into itself.
     pub scratch: &'a Path,
+    pub stand_ins: Option<&'a mut StandIns>,
 }
 
 impl Copier<'_> {
     /// Copies `path` and all below it. Whatever is missing or unreadable there is so for the user's own runs too.
-    pub fn copy(&self, path: &Path) -> io::Result<()> {
+    pub fn copy(&mut self, path: &Path) -> io::Result<()> {
         let join = |root: &Path| root.join(path).components().collect::<PathBuf>();
         let (source, target) = (join(self.from), join(self.to));
         match self.copy_one(path, &source, &target) {
@@ -27,16 +30,21 @@ impl Copier<'_> {
         }
     }
 
-    fn copy_one(&self, path: &Path, source: &Path, target: &Path) -> io::Result<()> {
+    fn copy_one(&mut self, path: &Path, source: &Path, target: &Path) -> io::Result<()> {
         let metadata = source.symlink_metadata()?;
         if metadata.is_symlink() {
             symlink(self.link_target(source)?, target)?;
-        } else if metadata.is_file() {
-            reflink_copy::reflink_or_copy(source, target)?;
-            // Python and Go trust their caches by the time of the source.
-            File::open(target)?.set_modified(metadata.modified()?)?;
         } else if metadata.is_dir() && path.file_name().is_some() && is_installed(source) {
             symlink(source, target)?;
+        } else if let Some(stand_ins) = &mut self.stand_ins
+            && stand_ins.replace(self.from, path, &metadata, target)?
+        {
+            return Ok(());
+        } else if metadata.is_file() {
+            // This shares the blocks where the file system can.
+            fs::copy(source, target)?;
+            // Python and Go trust their caches by the time of the source.
+            File::open(target)?.set_modified(metadata.modified()?)?;
         } else if metadata.is_dir() {
             fs::create_dir_all(target)?;
             for entry in fs::read_dir(source)? {
@@ -69,7 +77,7 @@ impl Copier<'_> {
 }
 
 /// Large folders that tests use but do not change. They are linked, not copied.
-fn is_installed(folder: &Path) -> bool {
+pub fn is_installed(folder: &Path) -> bool {
     ["node_modules", ".tox", ".nox", ".git/objects", ".git/lfs"].iter().any(|name| folder.ends_with(name))
         || ["pyvenv.cfg", "conda-meta", ".rustc_info.json"].iter().any(|marker| folder.join(marker).exists())
 }

@@ -5,11 +5,13 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use flakelab_diagnosis::{Change, UserError};
 use nix::sys::statvfs::statvfs;
 
+use super::bulk::{Bulk, StandIns, Tripwire};
 use super::copy::{Copier, remove};
 use super::tree::{Difference, Tree};
 use super::{BYTECODE_VARIABLE, Project, SCRATCH_VARIABLE};
@@ -30,6 +32,7 @@ pub struct Job {
     pub root: PathBuf,
     project: Project,
     scratch: PathBuf,
+    bulk: Arc<Mutex<Bulk>>,
     /// The temporary folder, and then the copy unless the job runs in place. Made on first use.
     trees: Vec<Tree>,
 }
@@ -41,11 +44,11 @@ pub struct Overlay {
 }
 
 impl Job {
-    pub(super) fn new(number: usize, scratch: &Path, project: &Project) -> Self {
+    pub(super) fn new(number: usize, scratch: &Path, project: &Project, bulk: Arc<Mutex<Bulk>>) -> Self {
         let folder = scratch.join(number.to_string());
         let copy = folder.join("copy").join(project.root.file_name().unwrap_or("project".as_ref()));
         let root = if project.in_place { project.root.clone() } else { copy };
-        Self { number, folder, root, project: project.clone(), scratch: scratch.into(), trees: Vec::new() }
+        Self { number, folder, root, project: project.clone(), scratch: scratch.into(), bulk, trees: Vec::new() }
     }
 
     /// Where commands start.
@@ -116,6 +119,19 @@ impl Job {
         Err(UserError::new(cause, "Free some space, set TMPDIR to a larger disk, or lower --jobs.").into())
     }
 
+    fn stand_ins(&self) -> Option<&StandIns> {
+        self.trees.last()?.stand_ins.as_ref()
+    }
+
+    pub fn tripwire(&self) -> Option<Tripwire> {
+        self.stand_ins().map(|stand_ins| stand_ins.tripwire.clone())
+    }
+
+    /// Whether something has reached for a file that was too bulky to copy. The next reset brings it.
+    pub fn has_lacked_files(&self, look_closely: bool) -> bool {
+        self.stand_ins().is_some_and(|stand_ins| stand_ins.were_used(&self.root, look_closely))
+    }
+
     pub(super) fn is_open(&self) -> bool {
         !self.trees.is_empty()
     }
@@ -130,9 +146,10 @@ impl Job {
     }
 
     fn create(&mut self) -> io::Result<()> {
-        let mut trees = vec![Tree::create(self.folder.join("tmp"), None, &self.scratch)?];
+        let mut trees = vec![Tree::create(self.folder.join("tmp"), None, &self.scratch, None)?];
         if !self.project.in_place {
-            trees.push(Tree::create(self.root.clone(), Some(self.project.root.clone()), &self.scratch)?);
+            let stand_ins = StandIns::new(Arc::clone(&self.bulk), self.folder.join("tripwire"));
+            trees.push(Tree::create(self.root.clone(), Some(self.project.root.clone()), &self.scratch, stand_ins)?);
         }
         self.trees = trees;
         Ok(())
@@ -184,7 +201,7 @@ impl Job {
         for (tree, path) in &overlay.paths {
             let saved = overlay.folder.path().join(tree.to_string());
             fs::create_dir_all(saved.join(path.parent().unwrap_or(path)))?;
-            Copier { from: &self.trees[*tree].root, to: &saved, scratch: &self.scratch }.copy(path)?;
+            Copier { from: &self.trees[*tree].root, to: &saved, scratch: &self.scratch, stand_ins: None }.copy(path)?;
         }
         Ok(overlay)
     }
@@ -196,7 +213,7 @@ impl Job {
             if !changed.iter().any(|(other_tree, other, _)| other_tree == tree && other == path) {
                 let (from, to) = (&overlay.folder.path().join(tree.to_string()), &self.trees[*tree].root);
                 remove(&to.join(path))?;
-                Copier { from, to, scratch: &self.scratch }.copy(path)?;
+                Copier { from, to, scratch: &self.scratch, stand_ins: None }.copy(path)?;
             }
         }
         Ok(())

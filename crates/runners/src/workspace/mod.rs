@@ -1,5 +1,6 @@
 //! Where trials run: a scratch folder with a private copy of the project for each job.
 
+mod bulk;
 mod copy;
 mod job;
 mod tree;
@@ -7,12 +8,14 @@ mod watcher;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use flakelab_diagnosis::UserError;
 
+pub use self::bulk::Tripwire;
 pub use self::copy::remove;
 pub use self::job::{Job, Overlay};
 use crate::Halt;
@@ -31,7 +34,8 @@ pub struct Workspace {
     /// The usual ones, and then the spare ones. Each makes its copy when it is first used.
     jobs: Vec<Mutex<Job>>,
     spare_jobs: usize,
-    time_to_copy: OnceLock<Duration>,
+    /// The longest that making or resetting a copy has taken.
+    milliseconds_to_copy: AtomicU64,
     _janitor: Janitor,
     /// Held for as long as the scratch folder is in use.
     _lock: File,
@@ -96,11 +100,13 @@ impl Workspace {
         std::fs::create_dir(scratch.join("bytecode"))?;
 
         let (jobs, spare_jobs) = if in_place { (1, 0) } else { (jobs, spare_jobs) };
-        let jobs = (0..jobs + spare_jobs).map(|number| Mutex::new(Job::new(number, &scratch, &project))).collect();
+        let bulk = Arc::default();
+        let job = |number| Mutex::new(Job::new(number, &scratch, &project, Arc::clone(&bulk)));
+        let jobs = (0..jobs + spare_jobs).map(job).collect();
         Ok(Self {
             jobs,
             spare_jobs,
-            time_to_copy: OnceLock::new(),
+            milliseconds_to_copy: 0.into(),
             project,
             scratch,
             halt,
@@ -113,6 +119,17 @@ impl Workspace {
         self.jobs.len() - self.spare_jobs
     }
 
+    /// Does `work` again if it reached for files that were too bulky to copy at first.
+    pub fn with_enough_files<T>(&self, work: impl Fn() -> T) -> T {
+        loop {
+            let result = work();
+            let jobs = self.jobs.iter().map(|job| job.lock().unwrap_or_else(PoisonError::into_inner));
+            if jobs.filter(|job| job.has_lacked_files(true)).count() == 0 || self.halt.is_due() {
+                return result;
+            }
+        }
+    }
+
     pub(crate) fn spare_jobs(&self) -> usize {
         self.spare_jobs
     }
@@ -120,7 +137,8 @@ impl Workspace {
     /// What it takes before the job has its copy.
     pub(crate) fn time_to_open(&self, number: usize) -> Duration {
         let is_open = self.jobs[number].lock().unwrap_or_else(PoisonError::into_inner).is_open();
-        self.time_to_copy.get().copied().filter(|_| !is_open).unwrap_or_default()
+        // Removing it takes about as long again.
+        Duration::from_millis(if is_open { 0 } else { 2 * self.milliseconds_to_copy.load(Relaxed) })
     }
 
     /// The job, with its copy as the project is.
@@ -128,8 +146,7 @@ impl Workspace {
         let mut job = self.jobs[number].lock().unwrap_or_else(PoisonError::into_inner);
         let began = Instant::now();
         job.reset()?;
-        // Removing it takes about as long again.
-        self.time_to_copy.get_or_init(|| began.elapsed() * 2);
+        self.milliseconds_to_copy.fetch_max(began.elapsed().as_millis() as u64, Relaxed);
         Ok(job)
     }
 }

@@ -7,6 +7,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::bulk::StandIns;
 use super::copy::{Copier, remove};
 use super::watcher::Watcher;
 
@@ -15,6 +16,7 @@ pub struct Tree {
     /// What it is a copy of. Without one it starts empty.
     source: Option<PathBuf>,
     scratch: PathBuf,
+    pub stand_ins: Option<StandIns>,
     /// What each folder held at the start.
     folders: BTreeMap<PathBuf, Listing>,
     watcher: Option<Watcher>,
@@ -39,10 +41,22 @@ pub enum Difference {
 }
 
 impl Tree {
-    pub fn create(root: PathBuf, source: Option<PathBuf>, scratch: &Path) -> io::Result<Self> {
+    pub fn create(
+        root: PathBuf,
+        source: Option<PathBuf>,
+        scratch: &Path,
+        stand_ins: Option<StandIns>,
+    ) -> io::Result<Self> {
         let watcher = source.as_ref().and_then(|_| Watcher::new());
-        let mut tree =
-            Self { root, source, scratch: scratch.into(), folders: BTreeMap::new(), watcher, touched: BTreeSet::new() };
+        let mut tree = Self {
+            root,
+            source,
+            scratch: scratch.into(),
+            stand_ins,
+            folders: BTreeMap::new(),
+            watcher,
+            touched: BTreeSet::new(),
+        };
         fs::create_dir_all(&tree.root)?;
         tree.restore(Path::new(""))?;
         Ok(tree)
@@ -85,6 +99,9 @@ impl Tree {
         for (path, _) in self.differences() {
             self.revert(&path)?;
         }
+        for path in self.stand_ins.as_mut().map(StandIns::take_needed).unwrap_or_default() {
+            self.revert(&path)?;
+        }
         // A folder that was removed and made again looks the same, but has lost its watch.
         for folder in std::mem::take(&mut self.touched) {
             if self.folders.contains_key(&folder) {
@@ -109,7 +126,7 @@ impl Tree {
 
     fn restore(&mut self, path: &Path) -> io::Result<()> {
         if let Some(from) = &self.source {
-            Copier { from, to: &self.root, scratch: &self.scratch }.copy(path)?;
+            Copier { from, to: &self.root, scratch: &self.scratch, stand_ins: self.stand_ins.as_mut() }.copy(path)?;
         }
         if self.root.join(path).symlink_metadata().is_ok_and(|restored| restored.is_dir()) {
             self.remember(path);
@@ -174,7 +191,7 @@ mod tests {
             for file in ["top", "a/middle", "a/b/deep"] {
                 fs::write(source.join(file), file).unwrap();
             }
-            let mut tree = Tree::create(copy.clone(), Some(source.clone()), Path::new("/none")).unwrap();
+            let mut tree = Tree::create(copy.clone(), Some(source.clone()), Path::new("/none"), None).unwrap();
             tree.watcher.take_if(|_| !is_watched);
             let changes: [&dyn Fn() -> io::Result<()>; 7] = [
                 &|| fs::write(copy.join("a/b/deep"), "other"),

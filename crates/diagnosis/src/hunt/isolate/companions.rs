@@ -53,7 +53,7 @@ fn elsewhere(prober: &Prober, case: &Case) -> Vec<Trial> {
     let mut backgrounds = session.backgrounds.clone();
     if backgrounds.len() < 4 {
         let affordable = (2.0 / session.suite.start_up.as_secs_f64().max(0.25)) as usize;
-        backgrounds.extend(scan::seeds(session, affordable).into_iter().skip(backgrounds.len()));
+        backgrounds.extend(scan::conditions(session).into_iter().take(affordable).skip(backgrounds.len()));
     }
     let fails_there = |sighting: &Sighting| {
         Want::Failure(case.failure.signature.clone()).is_met_by(sighting.outcome())

@@ -25,10 +25,15 @@ pub fn variation(
     {
         return Ok(None);
     }
+    let is_known_cause = |setting: &Setting| {
+        let has_cause = |case: &Case| matches!(&case.factor, Factor::Setting(own) if own.cause() == setting.cause());
+        is_known_failure && known.iter().any(has_cause)
+    };
+    if scan.tests.len() == 1 && scan.conditions.iter().any(is_known_cause) {
+        return Ok(None);
+    }
     if !scan.conditions.is_empty() && prober.shows(&base.under(&scan.conditions), want, tries)? {
-        let is_explained = is_known_failure
-            && known.iter().any(|case| matches!(&case.factor, Factor::Setting(cause) if scan.conditions.moves(cause)));
-        return if is_explained {
+        return if scan.conditions.iter().any(is_known_cause) {
             Ok(None)
         } else {
             fewest_settings(prober, &base, &scan.conditions, want, tries).map(Some)

@@ -15,6 +15,14 @@ pub fn baseline(session: &mut Session) -> Result<(), Stop> {
     let order = orders::wanted_last(session, order);
     let trial = Trial { fresh: session.avoids_forks, ..Trial::of(order) };
     session.lab.announce(Stage::Baseline { tests: trial.tests.len() });
+    let mut expected = sweeps::conditions(session);
+    if session.wants_few() {
+        expected.truncate(session.options.jobs);
+    } else {
+        // The last sweeps are the shortest, so starting up is most of what they cost.
+        expected.reverse();
+    }
+    session.lab.expect(expected);
     let run = first_run(session.lab, &trial);
     let took = session.suite.start_up + run.results.iter().map(|result| result.duration).sum::<Duration>();
     session.record(trial, run);

@@ -16,15 +16,16 @@ use super::session::Session;
 use crate::{Dimension, Parallel, Run, Setting, Stage, Stop, TestId, Trial};
 
 pub use self::baseline::{baseline, forks_disagree};
-pub use self::sweeps::seeds;
+pub use self::sweeps::conditions;
 
 type Step = fn(&mut Session) -> Result<Scan, Stop>;
 
 /// Each step plans with what the steps before it saw.
-pub const STEPS: [Step; 12] = [
+pub const STEPS: [Step; 13] = [
     sweeps::known_orders,
-    draws::for_named_tests,
     sweeps::named_tests_alone,
+    draws::for_named_tests,
+    sweeps::named_tests_under_conditions,
     sweeps::whole_suite,
     leaks::after_leakers,
     leaks::without_cleaners,

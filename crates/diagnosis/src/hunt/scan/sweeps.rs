@@ -27,11 +27,15 @@ pub fn known_orders(session: &mut Session) -> Result<Scan, Stop> {
     Ok(Scan::of(trials))
 }
 
-/// When the user names the tests, the sweeps' conditions may be enough, without all the other tests.
+/// When the user names the tests, they may flip without all the others, which is much quicker to find.
 pub fn named_tests_alone(session: &mut Session) -> Result<Scan, Stop> {
+    Ok(Scan::of(session.wants_few().then(|| Trial::of(session.wanted()))))
+}
+
+pub fn named_tests_under_conditions(session: &mut Session) -> Result<Scan, Stop> {
     let named = Trial::of(session.wanted());
-    let sweeps = if session.wants_few() && !is_quick(session) { plan(session) } else { Vec::new() };
-    Ok(Scan::of(sweeps.iter().filter(|it| !it.conditions.is_empty()).map(|sweep| named.under(&sweep.conditions))))
+    let conditions = if session.wants_few() && !is_quick(session) { conditions(session) } else { Vec::new() };
+    Ok(Scan::of(conditions.iter().filter(|it| !it.is_empty()).map(|it| named.under(it))))
 }
 
 pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
@@ -52,36 +56,33 @@ pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
     Ok(Scan::of(plan))
 }
 
-/// A new value of every seed for each sweep.
-pub fn seeds(session: &Session, count: usize) -> Vec<Conditions> {
+/// For each sweep: a new value of every seed, and some other variables moved.
+pub fn conditions(session: &Session) -> Vec<Conditions> {
+    let Variables { surroundings, clocks } = Variables::of(session);
     let mut rng = session.rng(Purpose::Conditions);
-    let mut draw = || {
+    let of_sweep = |index: usize| {
         let [hash, random, import] = [(); 3].map(|()| rng.random_range(1..10_000));
-        let mut seeds = vec![Setting::HashSeed(hash), Setting::RandomSeed(random)];
-        seeds.extend(session.suite.draws_at_import.then_some(Setting::ImportSeed(import)));
-        seeds.into_iter().filter(|seed| session.tries(Dimension::Seed, seed.cause())).collect()
+        let mut settings = vec![Setting::HashSeed(hash), Setting::RandomSeed(random)];
+        settings.extend(session.suite.draws_at_import.then_some(Setting::ImportSeed(import)));
+        settings.retain(|seed| session.tries(Dimension::Seed, seed.cause()));
+        // The reversed run stays clear of other variables, so that none of them can hide what order does.
+        if (1..FULL_SWEEPS).contains(&index) {
+            settings.extend(surroundings.iter().filter_map(|values| values.get(index - 1)).cloned());
+        }
+        settings.extend(index.checked_sub(FULL_SWEEPS).and_then(|nth| clocks.get(nth)).cloned());
+        settings.into_iter().collect()
     };
-    (0..count).map(|_| draw()).collect()
+    (0..if session.options.thorough { THOROUGH_SWEEPS } else { SWEEPS }).map(of_sweep).collect()
 }
 
 pub fn plan(session: &Session) -> Vec<Trial> {
-    let Variables { surroundings, clocks } = Variables::of(session);
     let reorders = session.tries(Dimension::Order, Cause::Polluted);
     let everything: Vec<TestId> = if reorders { session.own().collect() } else { session.wanted() };
     let sample = sample(session);
     let mut rng = session.rng(Purpose::Shuffles);
-    let count = if session.options.thorough { THOROUGH_SWEEPS } else { SWEEPS };
 
     let mut trials = Vec::new();
-    for (index, mut conditions) in seeds(session, count).into_iter().enumerate() {
-        // The reversed run stays clear of other variables, so that none of them can hide what order does.
-        if let Some(nth) = index.checked_sub(1) {
-            let usual = |values: &Vec<Setting>| values[..values.len().min(FULL_SWEEPS - 1)].get(nth).cloned();
-            conditions.extend(surroundings.iter().filter_map(usual));
-        }
-        if let Some(nth) = index.checked_sub(FULL_SWEEPS) {
-            conditions.extend(clocks.get(nth).cloned());
-        }
+    for (index, conditions) in conditions(session).into_iter().enumerate() {
         let tests = if index < FULL_SWEEPS || session.options.thorough { &everything } else { &sample };
         let order = match index {
             _ if !reorders => tests.clone(),
@@ -104,7 +105,7 @@ pub fn plan(session: &Session) -> Vec<Trial> {
     let wanted = Trial::of(session.wanted());
     let mut singly = concurrency(session);
     if session.options.thorough {
-        singly.extend(surroundings.into_iter().flatten());
+        singly.extend(Variables::of(session).surroundings.into_iter().flatten());
     }
     trials.extend(singly.into_iter().map(|setting| wanted.under(&[setting])));
     if session.suite.watchable && session.tries(Dimension::Parallel, Cause::Parallel) {
