@@ -22,6 +22,9 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version: stable
+      - run: go install github.com/rhysd/actionlint/cmd/actionlint@latest
+      # Some tests need a full disk, or a user of their own.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: rustup update stable && .ci/run
 
   macos-compiles:

@@ -3,13 +3,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod causes;
+mod faults;
 mod go;
 mod history;
 mod planted;
 mod project;
 mod reports;
+mod resume;
 mod run;
+mod scale;
 mod serve;
+mod shards;
 mod stress;
 mod traces;
 mod usage;

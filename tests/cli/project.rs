@@ -75,9 +75,8 @@ impl Project {
             format!("{}:{}/bin:{}", binaries.display(), self.environment.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
         command.args(["-c", script]).current_dir(&self.root).stdin(Stdio::null());
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("GITHUB_") || name.starts_with("FLAKELAB_"))
-        {
+        let prefixes = ["GITHUB_", "FLAKELAB_", "CI_NODE_", "CIRCLE_NODE_", "BUILDKITE_PARALLEL_", "JOB_COMPLETION_"];
+        for (name, _) in std::env::vars().filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix))) {
             command.env_remove(name);
         }
         command.env("PATH", path).env("VIRTUAL_ENV", &self.environment).env("TZ", "UTC").env("LANG", "C.UTF-8");
@@ -144,6 +143,10 @@ pub fn finding<'a>(report: &'a Value, test: &str) -> &'a Value {
     findings
         .find(|finding| finding["test"].as_str().unwrap().ends_with(test))
         .unwrap_or_else(|| panic!("no {test} in {report:#}"))
+}
+
+pub fn is_gone(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))
 }
 
 #[track_caller]

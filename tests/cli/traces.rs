@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::json;
 
-use crate::project::{Project, eventually};
+use crate::project::{Project, eventually, is_gone};
 
 const SPAWNS_AND_WAITS: &str = r#"
 import os, pathlib, subprocess, time
@@ -30,8 +30,6 @@ fn signalled(signal: &str) -> (Option<i32>, String) {
     project.sh(&format!("kill -{signal} {}", hunt.id())).expect(0);
     let output = hunt.wait_with_output().unwrap();
 
-    let is_gone =
-        |pid: &str| std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "));
     eventually("every process ended", || pids().split_whitespace().all(is_gone));
     eventually("the copies were removed", || project.outside.join("tmp").read_dir().unwrap().next().is_none());
     assert_eq!(project.contents(), before);
@@ -47,6 +45,11 @@ fn ctrl_c_reports_what_is_known() {
         [&report["complete"], &report["verdicts"]["deterministic_pass"], &report["unscanned"]],
         [&json!(false), &json!(1), &json!(1)]
     );
+}
+
+#[test]
+fn sigterm_does_the_same() {
+    assert_eq!(signalled("TERM").0, Some(130));
 }
 
 #[test]

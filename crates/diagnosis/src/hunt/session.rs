@@ -19,8 +19,8 @@ pub struct Session<'a> {
     /// By test, from its first run. The time that it spent on costly shared fixtures is left out.
     pub habits: Vec<Habits>,
     pub durations: Vec<Duration>,
-    /// What the tests of [`Self::own`] take in a plain run, with their fixtures.
-    own_time: Duration,
+    /// What the tests take in a plain run, with their fixtures.
+    suite_time: Duration,
     /// The conditions of the scans that ran every test. Their processes are still prepared.
     pub backgrounds: Vec<Conditions>,
     /// One polluter often has many victims, so what explained one test is tried first on the next.
@@ -44,7 +44,7 @@ impl<'a> Session<'a> {
             sightings: Sightings::new(suite.tests.len()),
             habits: vec![Habits::default(); suite.tests.len()],
             durations: vec![Duration::ZERO; suite.tests.len()],
-            own_time: Duration::ZERO,
+            suite_time: Duration::ZERO,
             backgrounds: Vec::new(),
             known_culprits: Vec::new(),
             known_state: Vec::new(),
@@ -74,12 +74,13 @@ impl<'a> Session<'a> {
             self.habits[result.test] = habits;
             has_learnt = true;
         }
-        if has_learnt {
-            let building = self.own().map(|test| self.habits[test].building()).sum::<Duration>();
-            self.own_time =
-                self.durations[self.own()].iter().sum::<Duration>() + building.max(self.fixtures(self.own()));
-        }
         self.sightings.record(trial, run);
+        if has_learnt {
+            // A shard may not have seen them all.
+            let seen = self.suite.ids().filter(|&test| self.sightings.has_run(test)).count();
+            let tests = self.durations.iter().sum::<Duration>().mul_f64(self.suite.tests.len() as f64 / seen as f64);
+            self.suite_time = tests + self.habits.iter().map(Habits::building).sum::<Duration>();
+        }
     }
 
     /// Returns what there is even if the lab stops.
@@ -156,15 +157,20 @@ impl<'a> Session<'a> {
         tests.map(|test| self.habits[test].fixtures.duration()).max().unwrap_or_default()
     }
 
-    /// What one plain run of the suite takes, or of a shard's tests.
+    /// What one plain run of the suite takes.
     pub fn plain_run(&self) -> Duration {
-        self.suite.start_up + self.own_time
+        self.suite.start_up + self.suite_time
     }
 
     /// Time for one kind of extra trial: a share of a plain run, and a little more so that small suites get them all.
     pub fn allowance(&self, share: f64) -> Duration {
         let allowance = (self.plain_run() + Duration::from_millis(700)).mul_f64(share);
         if self.options.thorough { allowance * 8 } else { allowance }
+    }
+
+    /// A shard's part of time that is spread evenly over the tests. What is aimed at a few, it may need all of.
+    pub fn own_part(&self, time: Duration) -> Duration {
+        time.mul_f64(self.own().len() as f64 / self.suite.tests.len() as f64)
     }
 
     /// Each purpose has a stream of its own, so that one part of the plan does not shift another.

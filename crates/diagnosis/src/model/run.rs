@@ -30,6 +30,7 @@ impl Run {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Row", into = "Row")]
 pub struct TestResult {
     pub test: TestId,
     pub outcome: Outcome,
@@ -39,6 +40,22 @@ pub struct TestResult {
     pub started: Duration,
     pub duration: Duration,
     pub habits: Option<Box<Habits>>,
+}
+
+/// A result as it is stored, with its times in nanoseconds. There may be a million of them.
+type Row = (TestId, Outcome, u32, u64, u64, Option<Box<Habits>>);
+
+impl From<TestResult> for Row {
+    fn from(it: TestResult) -> Self {
+        (it.test, it.outcome, it.process, it.started.as_nanos() as u64, it.duration.as_nanos() as u64, it.habits)
+    }
+}
+
+impl From<Row> for TestResult {
+    fn from((test, outcome, process, started, duration, habits): Row) -> Self {
+        let [started, duration] = [started, duration].map(Duration::from_nanos);
+        Self { test, outcome, process, started, duration, habits }
+    }
 }
 
 impl TestResult {

@@ -38,8 +38,6 @@ class Habits:
         self._connections = {"own": 0, "other": 0}
         self._uses_service = False
         self._builds = Builds()
-        self._state = Snapshot("project")
-        self._state.follow_imports()
         self._originals: dict[str, object] = {}
         self._unchecked_tests = 0
         self._began = real.clock()
@@ -51,6 +49,9 @@ class Habits:
         events["subprocess.Popen"] = self._start_program
         resources.listen(self._use, events)
         threading.setprofile(self._in_new_thread)
+        # Only now, or listening would count as the first test's leak.
+        self._state = Snapshot("project")
+        self._state.follow_imports()
 
     def _in_new_thread(self, *_: object) -> None:
         sys.setprofile(None)

@@ -232,6 +232,7 @@ impl<'a> Engine<'a> {
             self.runner.run(job, &rest, &mut recorder)?;
         }
         recorder.run.results.sort_by_key(|result| result.started);
+        recorder.run.results.shrink_to_fit();
         Ok(recorder.run)
     }
 }

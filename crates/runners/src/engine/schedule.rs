@@ -103,7 +103,9 @@ pub fn share<T: Send>(tasks: &[Task], width: usize, perform: impl Fn(usize, usiz
     }
     let best_placed = |task: &Task| if task.is_serial { Some(serial_job) } else { task.prepared.first().copied() };
     let mut crew: BTreeSet<usize> = tasks.iter().filter_map(best_placed).collect();
-    for job in (0..width).filter(|&job| tasks.iter().any(|task| may_take(job, task))) {
+    let may_help = |&job: &usize| tasks.iter().any(|task| may_take(job, task));
+    let (able, others): (Vec<_>, Vec<_>) = (0..width).partition(may_help);
+    for job in able.into_iter().chain(others) {
         crew.extend((crew.len() < tasks.len()).then_some(job));
     }
 
@@ -113,7 +115,13 @@ pub fn share<T: Send>(tasks: &[Task], width: usize, perform: impl Fn(usize, usiz
         let allowed = || waiting.iter().enumerate().filter(|&(_, &task)| may_take(job, &tasks[task]));
         // Work that no other job is better placed to do comes first.
         let own = allowed().find(|&(_, &task)| tasks[task].prepared.is_empty() || tasks[task].prepared.contains(&job));
-        let (place, _) = own.or_else(|| allowed().next())?;
+        // Waiting for the prepared jobs stops paying once they have a long queue.
+        let worth_preparing = || {
+            let shared = || waiting.iter().enumerate().filter(|&(_, &task)| !tasks[task].is_serial);
+            let queue: Duration = shared().map(|(_, &task)| tasks[task].running.total()).sum();
+            shared().next_back().filter(|&(_, &task)| queue > tasks[task].preparing.total() * 2)
+        };
+        let (place, _) = own.or_else(|| allowed().next()).or_else(worth_preparing)?;
         waiting.remove(place)
     };
     let work = |job: usize| std::iter::from_fn(|| take(job)).map(|task| (task, perform(job, task))).collect::<Vec<_>>();

@@ -118,10 +118,12 @@ pub fn neutralised(prober: &mut Prober, trial: &Trial, setting: &Setting, want: 
 /// Runs both trials until it is clear that the trigger fails more, with one and the same failure, or that it does not.
 pub fn confirm(prober: &mut Prober, trigger: Trial, control: Trial) -> Result<Option<Confirmed>, Stop> {
     let mut arms = Arms::default();
-    arms.record(prober, [(&trigger, 1), (&control, 0)])?;
-    if arms.trigger.failures == 1 {
-        // The failure has now been seen with no other trial running, so the rest may run side by side.
-        arms.record(prober, [(&trigger, CLEAN_RUNS - 1), (&control, CLEAN_RUNS)])?;
+    // Once the failure has been seen with no other trial running, the rest may run side by side.
+    if !prober.failed_solo.contains(&trigger) {
+        arms.record(prober, [(&trigger, 1), (&control, 0)])?;
+    }
+    if prober.failed_solo.contains(&trigger) {
+        arms.record(prober, [(&trigger, CLEAN_RUNS - arms.trigger.runs), (&control, CLEAN_RUNS)])?;
     }
     let mut holds = arms.trigger.failures == CLEAN_RUNS && arms.control.passes() == CLEAN_RUNS;
     if !holds {

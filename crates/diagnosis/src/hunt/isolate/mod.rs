@@ -37,9 +37,7 @@ pub fn isolate(session: &mut Session, test: TestId) -> Result<Conclusion, Stop> 
 
     let mut prober = Prober::new(session, test);
     prober.real_failure = failures.iter().find(|it| it.is_baseline).and_then(|it| it.outcome().failure().cloned());
-    for _ in 0..if passes.is_empty() { 1 } else { CONTROL_RUNS } {
-        prober.run_alone()?;
-    }
+    prober.run_controls(if passes.is_empty() { 1 } else { CONTROL_RUNS })?;
     match prober.noise.clone() {
         Some(failure) if prober.alone.passes() == 0 => fails_alone(&mut prober, failure, &passes),
         _ => passes_alone(&mut prober, &failures),
@@ -93,7 +91,7 @@ fn passes_alone(prober: &mut Prober, failures: &[Sighting]) -> Result<Conclusion
             Conclusion::Cleared
         }
         Some(failure) => Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::DidNotRepeat },
-        None if prober.has_reproduced => Conclusion::Cleared,
+        None if !prober.failed_solo.is_empty() => Conclusion::Cleared,
         None => Conclusion::Unrepeated,
     })
 }

@@ -25,14 +25,14 @@ impl Want {
 pub struct Prober<'s, 'a> {
     pub session: &'s mut Session<'a>,
     pub test: TestId,
-    /// Its runs alone and pinned, with no other trial running.
+    /// Its runs alone and pinned. The failures among them had no other trial running.
     pub alone: Tally,
     /// The first failure among those.
     pub noise: Option<Failure>,
     /// A failure with no other trial running and nothing provoked.
     pub real_failure: Option<Failure>,
-    /// Whether it failed at all in these trials.
-    pub has_reproduced: bool,
+    /// The trials that it failed with no other running.
+    pub failed_solo: Vec<Trial>,
     /// Whether it passed when no other file was collected.
     pub passes_by_itself: bool,
     /// The provocations whose placebo it fails too.
@@ -49,7 +49,7 @@ impl<'s, 'a> Prober<'s, 'a> {
             alone: Tally::default(),
             noise: None,
             real_failure: None,
-            has_reproduced: false,
+            failed_solo: Vec::new(),
             passes_by_itself: false,
             upset_by: Vec::new(),
             long_replays: 0,
@@ -65,8 +65,24 @@ impl<'s, 'a> Prober<'s, 'a> {
         trial.conditions.iter().any(|setting| self.upset_by.contains(&setting.cause()))
     }
 
+    /// A pass counts wherever it ran, so they run side by side if that saves time and none fails.
+    pub fn run_controls(&mut self, count: u32) -> Result<(), Stop> {
+        if count > 1 && self.session.durations[self.test] > self.session.overhead() * 2 {
+            let runs = self.run(&vec![self.base(); count as usize])?;
+            if runs.iter().all(|run| run.outcome(self.test).passed()) {
+                runs.iter().for_each(|run| drop(self.note_alone(run)));
+                return Ok(());
+            }
+        }
+        (0..count).try_for_each(|_| self.run_alone().map(drop))
+    }
+
     pub fn run_alone(&mut self) -> Result<Outcome, Stop> {
         let run = self.run(&[self.base()])?.remove(0);
+        Ok(self.note_alone(&run))
+    }
+
+    fn note_alone(&mut self, run: &Run) -> Outcome {
         let outcome = run.outcome(self.test).clone();
         if let Some(result) = run.result(self.test).filter(|_| !outcome.hung()) {
             self.session.set_up = result.duration.saturating_sub(self.session.durations[self.test]);
@@ -75,7 +91,7 @@ impl<'s, 'a> Prober<'s, 'a> {
             self.alone.record(outcome.failed());
         }
         self.noise = self.noise.take().or_else(|| outcome.failure().cloned());
-        Ok(outcome)
+        outcome
     }
 
     pub fn run(&mut self, trials: &[Trial]) -> Result<Vec<Run>, Stop> {
@@ -83,7 +99,7 @@ impl<'s, 'a> Prober<'s, 'a> {
         if let ([trial], [run]) = (trials, &runs[..])
             && let Some(failure) = run.outcome(self.test).failure()
         {
-            self.has_reproduced = true;
+            self.failed_solo.push(trial.clone());
             let may_only_be_slow = failure.kind == FailureKind::Hang && trial.patience == Patience::Usual;
             if !is_provoked(trial) && !may_only_be_slow {
                 self.real_failure.get_or_insert_with(|| failure.clone());

@@ -41,5 +41,5 @@ pub fn each_alone(session: &mut Session) -> Result<Scan, Stop> {
     let mut tests = session.wanted();
     tests.retain(|&test| session.sightings.tally(test).runs > 0 && session.sightings.tally(test).failures == 0);
     let trials = orders::sampled(session, tests).into_iter().map(|test| Trial::of([test]));
-    Ok(Scan::of(trials).rationed(session.allowance(0.5), Dimension::Order, "running alone"))
+    Ok(Scan::of(trials).rationed(session.own_part(session.allowance(0.5)), Dimension::Order, "running alone"))
 }

@@ -31,7 +31,7 @@ pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
         trial(session, &batches[round % batches.len()], order).under(&backgrounds[round % backgrounds.len()])
     });
 
-    let mut left = session.allowance(0.8);
+    let mut left = session.own_part(session.allowance(0.8));
     let mut chosen = Vec::new();
     for trial in trials {
         if left.is_zero() {
@@ -110,7 +110,7 @@ fn batches(session: &Session) -> Vec<Vec<TestId>> {
 
 fn followers(session: &Session, share: f64) -> Vec<TestId> {
     let tests = orders::sampled(session, session.wanted());
-    let mut tests = orders::affordable(session, tests, session.allowance(share));
+    let mut tests = orders::affordable(session, tests, session.own_part(session.allowance(share)));
     tests.sort_unstable();
     tests
 }

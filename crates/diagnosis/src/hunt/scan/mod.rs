@@ -13,6 +13,7 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use super::session::Session;
+use super::subject;
 use crate::{Dimension, Parallel, Run, Setting, Stage, Stop, TestId, Trial};
 
 pub use self::baseline::{baseline, forks_disagree};
@@ -66,7 +67,7 @@ impl Scan {
         let jobs = session.options.jobs;
         let size = match &self.ration {
             Some(ration) if ration.left.is_zero() => {
-                let tests: HashSet<_> = self.trials.drain(..).map(|trial| super::subject(&trial)).collect();
+                let tests: HashSet<_> = self.trials.drain(..).map(|trial| subject(&trial)).collect();
                 session.leave_untried(ration.dimension, ration.what, tests.len());
                 0
             }
@@ -84,6 +85,15 @@ impl Scan {
             let spent = runs.iter().map(|run| time_taken(session, run)).sum::<Duration>();
             ration.left = ration.left.saturating_sub(spent);
             ration.batch = if spent * 3 < ration.left { ration.batch * 2 } else { ration.batch.div_ceil(2) };
+        }
+        if self.ration.is_some() {
+            // One failure nominates a test as well as many would.
+            let has_failed =
+                |(trial, run): (&Trial, &Run)| run.outcome(subject(trial)).failed().then(|| subject(trial));
+            let failed: HashSet<_> = trials.iter().zip(&runs).filter_map(has_failed).collect();
+            if !failed.is_empty() {
+                self.trials.retain(|trial| !failed.contains(&subject(trial)));
+            }
         }
         let stop = session.lab.stopped();
         for (trial, run) in trials.into_iter().zip(runs) {

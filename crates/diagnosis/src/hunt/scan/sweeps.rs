@@ -182,7 +182,8 @@ fn sample(session: &Session) -> Vec<TestId> {
     }
     let mut tests = orders::by_worth(session, session.wanted_with(|habits| habits.reads_clock));
     tests.extend(orders::sampled(session, session.wanted_with(|habits| !habits.reads_clock)));
-    let mut sample = orders::affordable(session, tests, session.allowance(0.15) + Duration::from_millis(600));
+    let allowance = session.own_part(session.allowance(0.15) + Duration::from_millis(600));
+    let mut sample = orders::affordable(session, tests, allowance);
     sample.extend(session.candidates());
     sample.extend(if session.wants_few() { session.wanted() } else { Vec::new() });
     sample.sort_unstable();

@@ -188,6 +188,7 @@ _INERT |= {types.MemberDescriptorType, frozenset}
 _INERT_IDS = set(map(id, _INERT))
 #: Objects of these packages change with every test, or are watched another way.
 _FOREIGN = {"_pytest", "pluggy", "flakelab_pytest", "logging", "os", "typing", "__future__", "importlib", "xdist"}
+_FOREIGN |= {"pathlib"}  # A path never changes, but caches its parts.
 
 
 def can_hold(value: object) -> bool:
