@@ -1,45 +1,59 @@
-"""`flakelab hunt` beside flake-exorcist, and beside one plain run of a suite that has no flaky test."""
+"""`flakelab hunt` beside its peers, and beside one plain run."""
 
 from __future__ import annotations
 
 import json
 import statistics
 
-from common import TOOLZ, Suite, row, table
-
-EXORCIST = "flake-exorcist==0.1.0"
-#: One of logzero's tests writes to the machine's syslog.
-NO_SYSLOG = "--deselect tests/test_logzero.py::test_default_logger_syslog_only"
-FLAKY = [
-    Suite("shop", "examples/shop"),
-    Suite("clash", "testdata/pytest/clash"),
-    Suite("logzero", "logzero==1.6.3", ("pytest==8.3.5",), options=NO_SYSLOG),
-    Suite("ansel", "ansel==0.1.1", ("pyfakefs==6.3.2", "pytest==8.3.5", "six==1.17.0")),
-]
-SCIENCE = ("matplotlib==3.9.2", "numpy==2.1.3", "pandas==2.2.3", "scipy==1.14.1", "sympy==1.13.3")
-GREEN = [
-    TOOLZ,
-    Suite("more-itertools", "more-itertools==10.5.0", ("pytest==8.3.5",), "tests"),
-    Suite("networkx", "networkx==3.4.2", ("pytest==8.3.5", *SCIENCE), "networkx/classes"),
-]
+from common import row, table
+from diagnosers import FLAKELAB, PEERS
+from suites import FLAKY, GREEN, SHOP, WIDE, Suite
 
 
 def flaky() -> None:
-    table("Hunt, on suites with flaky tests", "Suite", "Findings", "flakelab, s", "flake-exorcist, s", "Ratio")
-    ratios = []
-    for suite in FLAKY:
-        ours = suite.run(f"flakelab hunt {suite.paths} --json --seed 1")
-        theirs = suite.run(f"exorcist hunt {suite.paths} --json --seed 1", EXORCIST)
-        ratios.append(theirs.seconds / ours.seconds)
-        row(suite.name, len(json.loads(ours.stdout)["findings"]), ours.seconds, theirs.seconds, ratios[-1])
-    row("Geometric mean", "", "", "", statistics.geometric_mean(ratios))
+    _compare("Suites with flaky tests", FLAKY, "")
 
 
 def green() -> None:
-    table("Hunt, on suites without any", "Suite", "Tests", "Plain pytest, s", "flakelab, s", "Plain runs")
-    for suite in GREEN:
-        plain = suite.run(f"pytest -q {suite.paths}")
-        ours = suite.run(f"flakelab hunt {suite.paths} --json --seed 1")
-        assert plain.status == ours.status == 0
-        tests = json.loads(ours.stdout)["verdicts"]["deterministic_pass"]
-        row(suite.name, tests, plain.seconds, ours.seconds, ours.seconds / plain.seconds)
+    _compare("Suites without any", GREEN, "--dimensions order,environment,parallel,seed")
+
+
+def _compare(title: str, suites: list[Suite], flags: str) -> None:
+    table(title, "Suite", "Known", "Plain pytest", "flakelab", *(it for peer in PEERS for it in (peer.name, "Ratio")))
+    ratios: list[list[float]] = [[] for _ in PEERS]
+    for suite in suites:
+        plain, ours = suite.run(f"pytest -q {suite.paths}"), FLAKELAB.mark(suite, flags)
+        cells: list[object] = []
+        for peer, its_ratios in zip(PEERS, ratios, strict=True):
+            theirs = peer.mark(suite)
+            if theirs.has_reported:
+                its_ratios.append(theirs.seconds / ours.seconds)
+            cells += [theirs, its_ratios[-1] if theirs.has_reported else ""]
+        row(suite.name, len(suite.cases()), f"{plain.seconds:.1f} s", ours, *cells)
+    row("Geometric mean", "", "", "", *(it for each in ratios for it in ("", statistics.geometric_mean(each))))
+
+
+def one_test() -> None:
+    table("One known test", "Test", "flakelab", "Peer", "Its result", "Ratio")
+    pollution = "detect-test-pollution --tests tests --failing-test {}", "detect-test-pollution==1.2.0"
+    doctor = "pytest -q {} --doctor --doctor-json ../out.json >&2; cat ../out.json", "pytest-flakedoctor==0.1.2"
+    for suite, name, (command, package), right_answer in [
+        (WIDE, "test_default_row_limit", pollution, "is: tests/test_reports.py::test_report[1717]"),
+        (SHOP, "test_tag_line", doctor, '"flaky-hashseed"'),
+        (SHOP, "test_coupon_starts_with_a_letter", doctor, '"flaky-rng"'),
+    ]:
+        case = next(case for case in suite.cases() if case["test"].endswith(name))
+        ours = suite.run(f"flakelab hunt --only {case['test']} --json --seed 1")
+        found = [(it["causes"], [it["culprits"]]) for it in json.loads(ours.stdout)["findings"]]
+        theirs = suite.run(command.format(case["test"]), package)
+        row(
+            f"{suite.name}, `{case['causes'][0]}`",
+            _result(ours.seconds, found == [(case["causes"], case.get("culprits", [[]]))]),
+            package.replace("==", " "),
+            _result(theirs.seconds, right_answer in theirs.stdout),
+            theirs.seconds / ours.seconds,
+        )
+
+
+def _result(seconds: float, is_right: bool) -> str:
+    return f"{seconds:.1f} s, {'right' if is_right else 'not right'}"

@@ -4,9 +4,18 @@ import sys
 
 import history
 import hunt
+import scale
 import stress
 
-PARTS = {"hunt": hunt.flaky, "green": hunt.green, "stress": stress.main, "history": history.main}
+PARTS = {
+    "flaky": hunt.flaky,
+    "green": hunt.green,
+    "one-test": hunt.one_test,
+    "scale": scale.sizes,
+    "shards": scale.shards,
+    "stress": stress.main,
+    "history": history.main,
+}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(PARTS)

@@ -7,7 +7,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from common import TOOLZ, must, row, table
+from common import must, row, table
+from suites import TOOLZ
 
 #: From Go's standard library, since every installation has it.
 PACKAGES = "container/list container/ring net/url path text/scanner text/tabwriter unicode/utf16"

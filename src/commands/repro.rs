@@ -7,10 +7,10 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_diagnosis::{
-    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Suite, Trial, UserError,
+    Collect, Conditions, Lab, Listing, Outcome, Parallel, Patience, Pause, Run, Setting, Suite, TestId, Trial,
+    UserError, shell,
 };
-use flakelab_diagnosis::{Patience, TestId};
-use flakelab_runners::{Replay, Target, is_zone, shell};
+use flakelab_runners::{Replay, Target, is_zone};
 use jiff::Timestamp;
 use serde_json::json;
 

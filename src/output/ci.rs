@@ -5,6 +5,7 @@ use std::path::Path;
 
 use flakelab_diagnosis::report::words::{caveats, facts, groups, headline, totals};
 use flakelab_diagnosis::report::{Report, Verdict};
+use flakelab_history::context::Repository;
 
 use super::text;
 
@@ -45,8 +46,7 @@ pub fn annotations(report: &Report) -> String {
     let property = |text: &str| message(&text::line(text)).replace(':', "%3A").replace(',', "%2C");
     // GitHub wants paths from the root of the repository.
     let here = std::env::current_dir().unwrap_or_default();
-    let root = here.ancestors().find(|folder| folder.join(".git").exists());
-    let prefix = root.and_then(|root| here.strip_prefix(root).ok()).unwrap_or(Path::new(""));
+    let prefix = here.strip_prefix(Repository::around(&here).root).unwrap_or(Path::new(""));
     let mut out = String::new();
     for finding in &report.findings {
         let level = if finding.verdict == Verdict::Flaky { "error" } else { "warning" };

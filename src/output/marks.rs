@@ -1,7 +1,7 @@
 //! Runs as characters. They differ without colour too.
 
 use console::{StyledObject, style};
-use flakelab_history::views::{Mark, Status};
+use flakelab_history::views::{LEGEND, Mark, Status};
 
 fn mark(mark: Mark) -> StyledObject<&'static str> {
     match mark {
@@ -18,14 +18,7 @@ pub fn strip(marks: impl Iterator<Item = Option<Mark>>) -> String {
 }
 
 pub fn legend() -> String {
-    let meanings = [
-        (Mark::Pass, "passed"),
-        (Mark::Flake, "flaky failure"),
-        (Mark::Regression, "regressed"),
-        (Mark::Fail, "other failure"),
-        (Mark::Skip, "skipped, or an outage"),
-    ];
-    meanings.map(|(kind, meaning)| format!("{} {}", mark(kind), style(meaning).dim())).join("  ")
+    LEGEND.map(|(kind, meaning)| format!("{} {}", mark(kind), style(meaning).dim())).join("  ")
 }
 
 pub fn status(status: Status) -> StyledObject<String> {

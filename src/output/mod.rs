@@ -16,6 +16,8 @@ use anyhow::Result;
 use flakelab_diagnosis::UserError;
 use serde::Serialize;
 
+use crate::exit::Exit;
+
 static NOT_PRINTED: OnceLock<std::io::Error> = OnceLock::new();
 
 /// Unlike `print!`, it does not panic when the reader has gone, as after `| head`.
@@ -40,6 +42,16 @@ pub fn note(line: impl Display) {
 pub fn json(document: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(document)? + "\n");
     Ok(())
+}
+
+/// Prints a command's answer in one form or the other.
+pub fn report(is_json: bool, document: impl Serialize, words: String) -> Result<Exit> {
+    if is_json {
+        json(&document)?
+    } else {
+        print(words)
+    }
+    Ok(Exit::Clean)
 }
 
 /// Keeps stdout free for a JSON document while `work`, and the programs that it starts, print.

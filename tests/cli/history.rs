@@ -260,3 +260,28 @@ fn one_test_has_one_identity_and_a_hunt_joins_its_history() {
     project.sh("flakelab show tests/test_a.py::test_victim").says("polluted by tests/test_a.py::test_polluter");
     assert_eq!(project.sh("flakelab rank --json --all").json(), before);
 }
+
+#[test]
+fn the_quarantine_takes_a_whole_id_as_it_is_and_keeps_the_file_s_comments() {
+    let report = r#"<testsuite><testcase classname="Cart" name="login_admin"/></testsuite>"#;
+    let project = Project::new(&[
+        ("report.xml", report),
+        ("flakelab-quarantine.toml", "# Ours\n[[quarantine]]\ntest = 'A::a'\n"),
+    ]);
+    project.sh("flakelab ingest report.xml && flakelab quarantine add Cart::login --reason r").expect(0);
+    project.sh("flakelab quarantine remove Cart::log").expect(3);
+    project.sh("flakelab quarantine remove A::a").expect(0);
+    let file = project.read("flakelab-quarantine.toml");
+    assert!(file.starts_with("# Ours\n") && file.contains(r#""Cart::login""#) && !file.contains("A::a"), "{file}");
+}
+
+#[test]
+fn an_upload_without_a_time_is_recent_and_a_repeat_that_passed_is_no_retry() {
+    let result = r#"{"test": "A::a", "every_attempt_counts": true, "attempts": [
+        {"status": "fail", "millis": 1, "message": "no"}, {"status": "pass", "millis": 1, "message": ""}]}"#;
+    let upload =
+        format!(r#"{{"flakelab": 1, "context": {{}}, "reports": [{{"digest": "d", "results": [{result}]}}]}}"#);
+    let project = Project::new(&[("run.json", &upload)]);
+    project.sh("flakelab ingest run.json && flakelab prune --older-than 1d").expect(0);
+    assert_eq!(project.sh("flakelab rank --json").json()["tests"][0]["last"], "fail");
+}

@@ -41,6 +41,10 @@ fn a_killed_hunt_repeats_no_finished_trial_and_refuses_changed_code() {
         assert_eq!(project.read("../runs").len(), runs + 1, "only the trial that was cut off runs again");
     }
 
+    project.write("../stop", "");
+    project.hunt("--dimensions order --jobs 2");
+    project.sh("rm ../runs; flakelab hunt --resume --jobs 2; test ! -e ../runs").expect(0).says("1 flaky");
+
     project.sh("flakelab hunt --resume --seed 2").expect(3).says("another value for `seed`");
     project.write("test_a.py", &COUNTED.replace("append(1)", "append(2)"));
     project.sh("flakelab hunt --resume").expect(3).says("the code has changed");

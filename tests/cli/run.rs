@@ -157,7 +157,7 @@ func TestUnmarked(t *testing.T) { t.Run("sub", func(t *testing.T) { failUntil(t,
     let project = project(&[("go.mod", "module m\n\ngo 1.22\n"), ("m_test.go", source)], &[]);
     project.sh("flakelab run -- go test -run TestMarked").expect(0).says("passed on a retry: m::TestMarked");
     project.sh("flakelab run -- go test").expect(1).says("this failed too: m::TestUnmarked/sub");
-    project.sh("flakelab run --retries 1 -- go test ./...").expect(0);
+    project.sh("flakelab run --retries 1 -- go test -C . ./...").expect(0);
 }
 
 fn with_node_modules(project: Project) -> Project {

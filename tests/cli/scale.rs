@@ -47,10 +47,11 @@ fn a_costly_session_fixture_is_built_before_the_fork() {
 }
 
 #[test]
-fn one_that_starts_a_thread_is_built_in_every_trial() {
-    let (builds, trials) =
-        hunt_with_fixture("pytest", "threading.Thread(target=time.sleep, args=[60], daemon=True).start()");
-    assert_eq!(builds, trials);
+fn one_that_starts_a_thread_or_holds_a_file_is_built_in_every_trial() {
+    for set_up in ["thread = threading.Thread(); thread.start(); thread.join()", "held = open(file)"] {
+        let (builds, trials) = hunt_with_fixture("pytest", set_up);
+        assert_eq!(builds, trials, "{set_up}");
+    }
 }
 
 #[test]
@@ -62,15 +63,18 @@ def test_reads(): assert subprocess.check_output(["cat", "build/read/file"]) == 
 def test_writes():
     assert pathlib.Path("build/written/file").read_text() == "built"
     pathlib.Path("build/written/file").write_text("spoilt")
+def test_walks(): assert [it.is_symlink() for it in os.scandir("data")] == [False]
 def test_the_rest_is_not_there(): assert os.path.islink("build/unused")
 "#;
     let project = Project::new(&[("test_a.py", source)]);
     ["at-import", "read", "written", "unused"]
         .iter()
         .for_each(|name| project.write(&format!("build/{name}/file"), "built"));
-    project.sh("truncate -s 100M build/unused/large").expect(0);
+    project
+        .sh("mkdir -p data/deep; truncate -s 100M build/unused/large; truncate -s 40M data/deep/a data/deep/b")
+        .expect(0);
     let report = project.hunt("--dimensions order,files");
-    assert_eq!(report["verdicts"]["deterministic_pass"], 2, "{report:#}");
+    assert_eq!(report["verdicts"]["deterministic_pass"], 3, "{report:#}");
     assert_eq!(finding(&report, "test_writes")["causes"], json!(["leftover"]));
     assert_eq!(project.read("build/written/file"), "built");
 }

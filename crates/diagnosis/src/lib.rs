@@ -9,6 +9,7 @@ mod lab;
 mod model;
 pub mod report;
 pub mod shard;
+pub mod shell;
 mod shrink;
 pub mod stats;
 pub mod stress;

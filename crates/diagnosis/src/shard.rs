@@ -1,5 +1,6 @@
 //! One machine's share of a hunt or a stress run, and the check that shares belong together.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
@@ -7,9 +8,12 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::UserError;
+use crate::{Suite, Test, TestId, UserError};
 
 const MOST_SHARDS: u32 = 10_000;
+/// The order of a function's cases may differ between machines, as when they come from a directory listing. So a
+/// function is kept in one shard, unless it has more cases than this.
+const MOST_CASES: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Shard {
@@ -31,10 +35,32 @@ impl Shard {
         edge(self.index - 1)..edge(self.index)
     }
 
-    /// Its part of `items`, dealt in turn.
-    pub fn deal<T>(self, items: Vec<T>) -> Vec<T> {
-        items.into_iter().skip(self.index as usize - 1).step_by(self.count as usize).collect()
+    /// Its part of the suite, in one piece.
+    pub fn stretch(self, suite: &Suite) -> Range<TestId> {
+        let Range { start, end } = self.range(suite.tests.len());
+        let [start, end] = [start, end].map(|edge| {
+            let is_alike = |test: &&Test| edge > 0 && test.function() == suite.tests[edge - 1].function();
+            let before = suite.tests[..edge].iter().rev().take_while(is_alike).take(MOST_CASES + 1).count();
+            let after = suite.tests[edge..].iter().take_while(is_alike).take(MOST_CASES + 1).count();
+            if before + after > MOST_CASES { edge } else { edge + after }
+        });
+        start..end
     }
+
+    /// Its part of `items`, dealt in the order of a key that every machine agrees on. They keep their own order.
+    pub fn deal_by<T, K: Ord>(self, items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
+        let mut items: Vec<_> = items.into_iter().enumerate().collect();
+        items.sort_by_cached_key(|(_, item)| key(item));
+        let own: BTreeMap<_, _> =
+            items.into_iter().skip(self.index as usize - 1).step_by(self.count as usize).collect();
+        own.into_values().collect()
+    }
+}
+
+/// What has to be the same on two machines for their stretches of the suite to fit together.
+pub fn layout(suite: &Suite) -> impl Iterator<Item = &str> {
+    let functions = suite.tests.chunk_by(|one, other| one.function() == other.function());
+    functions.flat_map(|cases| cases.iter().map(|it| if cases.len() > MOST_CASES { &it.name } else { it.function() }))
 }
 
 impl FromStr for Shard {
@@ -105,10 +131,22 @@ mod tests {
         for (total, count) in (0..30).flat_map(|total| (1..8).map(move |count| (total, count))) {
             let (all, shards): (Vec<_>, _) = ((0..total).collect(), (1..=count).map(|index| Shard { index, count }));
             assert_eq!(shards.clone().flat_map(|shard| shard.range(total)).collect::<Vec<_>>(), all);
-            let mut dealt: Vec<_> = shards.flat_map(|shard| shard.deal(all.clone())).collect();
+            let mut dealt: Vec<_> = shards.flat_map(|shard| shard.deal_by(all.clone(), |&item| item % 3)).collect();
             dealt.sort_unstable();
             assert_eq!(dealt, all);
         }
+    }
+
+    #[test]
+    fn only_a_function_with_many_cases_is_cut() {
+        let stretches = |cases: [usize; 2]| {
+            let case = |function, nth| Test { name: format!("a.py::f{function}[{nth}]"), ..Test::default() };
+            let tests = (0..2).flat_map(|function| (0..cases[function]).map(move |nth| case(function, nth))).collect();
+            let suite = Suite { tests, ..Suite::default() };
+            [1, 2].map(|index| Shard { index, count: 2 }.stretch(&suite))
+        };
+        assert_eq!(stretches([50, 10]), [0..50, 50..60]);
+        assert_eq!(stretches([51, 9]), [0..30, 30..60]);
     }
 
     #[test]

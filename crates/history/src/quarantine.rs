@@ -81,11 +81,23 @@ impl File {
     pub fn set(mut self, test: &str, replacement: Option<&Entry>) -> Result<(), UserError> {
         let is_new = self.document.is_empty() && self.document.to_string().trim().is_empty();
         let list = self.document.entry(LIST).or_insert(ArrayOfTables::new().into());
+        let mut heading = String::from(if is_new { HEADING } else { "" });
         if let Some(list) = list.as_array_of_tables_mut() {
-            list.retain(|table| entry(table).is_ok_and(|old| key(&old.test) != key(test)));
-            list.extend(replacement.map(table));
+            let is_other = |table: &Table| entry(table).is_ok_and(|old| key(&old.test) != key(test));
+            let mut replacement = replacement.map(table);
+            if let Some((place, old)) = list.iter().enumerate().find(|(_, table)| !is_other(table)) {
+                // The comments above an entry belong to it, but those at the top belong to the file.
+                let comments = old.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default();
+                match &mut replacement {
+                    _ if place == 0 => heading = comments.into(),
+                    Some(new) => new.decor_mut().set_prefix(comments),
+                    None => {}
+                }
+            }
+            list.retain(is_other);
+            list.extend(replacement);
         }
-        let text = format!("{}{}", if is_new { HEADING } else { "" }, self.document);
+        let text = heading + self.document.to_string().trim_start_matches('\n');
         crate::write_atomically(&self.path, text.as_bytes()).map_err(|error| {
             UserError::new(format!("cannot write {}: {error}", self.path.display()), "Check its folder's permissions.")
         })

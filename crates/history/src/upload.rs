@@ -33,6 +33,7 @@ pub struct Context {
     pub service: String,
     pub run_id: String,
     pub shard: String,
+    #[serde(default = "Timestamp::now")]
     pub at: Timestamp,
 }
 
@@ -65,6 +66,9 @@ pub struct TestResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<String>,
     pub attempts: Vec<Attempt>,
+    /// They are repeats, not retries, so a later pass does not make up for a failure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub every_attempt_counts: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,8 +91,12 @@ impl Evidence {
     /// `ids` has the id of each of the report's cases.
     pub fn new(digest: String, report: Report, ids: Vec<String>) -> Self {
         let results = report.cases.into_iter().zip(ids);
-        let results =
-            results.map(|(case, test)| TestResult { test, environment: case.environment, attempts: case.attempts });
+        let results = results.map(|(case, test)| TestResult {
+            test,
+            environment: case.environment,
+            attempts: case.attempts,
+            every_attempt_counts: case.every_attempt_counts,
+        });
         Self { digest, file: None, errors: report.errors, results: results.collect() }
     }
 }

@@ -20,6 +20,7 @@ fn history() -> Local {
 fn upload(commit: usize, branch: &str, environment: &str, run_id: usize, tests: Vec<(String, String)>) -> Upload {
     let attempt = |letter| Attempt::new(if letter == 'F' { Outcome::Fail } else { Outcome::Pass }, 10.0, "boom");
     let result = |(test, attempts): (String, String)| TestResult {
+        every_attempt_counts: false,
         test,
         environment: None,
         attempts: attempts.chars().map(attempt).collect(),

@@ -42,6 +42,14 @@ pub struct Origin<'a> {
     pub near: &'a [String],
 }
 
+impl Origin<'_> {
+    /// What the paths in its package start with.
+    fn prefix(&self) -> String {
+        let folders = self.package.unwrap_or_default().split('/').filter(|folder| !matches!(*folder, "" | "."));
+        folders.flat_map(|folder| [folder, "/"]).collect()
+    }
+}
+
 impl Checkout {
     pub fn new(root: &str, files: impl IntoIterator<Item = String>) -> Self {
         let mut by_name: HashMap<String, Vec<String>> = HashMap::new();
@@ -66,12 +74,7 @@ impl Checkout {
     }
 
     fn place(&self, place: &Place, origin: Origin) -> Result<String, Ambiguous> {
-        let in_package = |path: &str| match origin.package.map(|package| package.trim_matches('/')) {
-            Some(package) if !matches!(package, "" | ".") && !path.starts_with(&format!("{package}/")) => {
-                format!("{package}/{path}")
-            }
-            _ => path.into(),
-        };
+        let in_package = |path: &str| origin.prefix() + path.strip_prefix(&origin.prefix()).unwrap_or(path);
         match place {
             Place::Named(name) => Ok(in_package(name)),
             Place::Imported(package) => Ok(package.clone()),
@@ -103,9 +106,7 @@ impl Checkout {
         let ends_with = |long: &str, short: &str| {
             long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
         };
-        let is_in_package = |file: &&String| {
-            origin.package.is_none_or(|package| package == "." || file.starts_with(package.trim_matches('/')))
-        };
+        let is_in_package = |file: &&String| file.starts_with(&origin.prefix());
         let namesakes = self.by_name.get(file_name(path)).into_iter().flatten().filter(is_in_package);
         if is_absolute(path) {
             return Ok(namesakes.filter(|file| ends_with(path, file)).max_by_key(|file| file.len()).cloned());

@@ -98,4 +98,8 @@ fn two_packages_of_a_monorepo_do_not_collide() {
     assert_eq!(ids(&checkout, &report, "api/junit.xml")[0], "api/tests/test_demo.py::test_pass");
     assert_eq!(ids(&checkout, &report, "artifacts/junit-web.xml")[0], "web/tests/test_demo.py::test_pass");
     assert!(checkout.identify(&report.cases, Origin::default()).is_err());
+    let checkout =
+        Checkout::new("/here", ["api/tests/test_demo.py", "api-client/tests/test_demo.py"].map(String::from));
+    let named = checkout.identify(&report.cases, Origin { package: Some("./api/"), near: &[] }).unwrap();
+    assert_eq!(named[0], "api/tests/test_demo.py::test_pass");
 }

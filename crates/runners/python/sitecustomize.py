@@ -8,6 +8,7 @@ import sys
 
 ORIGIN = os.environ.get("FLAKELAB_ORIGIN", "")
 COPY = os.environ.get("FLAKELAB_COPY", "")
+SCRATCH = os.environ.get("FLAKELAB_SCRATCH", "")
 
 
 def _in_the_copy(path: str) -> str:
@@ -15,7 +16,7 @@ def _in_the_copy(path: str) -> str:
         return path
     moved = COPY + path[len(ORIGIN) :]
     # A virtual environment is only linked from the copy, and keeps its own path.
-    return moved if os.path.realpath(moved).startswith(COPY) else path
+    return moved if os.path.realpath(moved).startswith(SCRATCH) else path
 
 
 class _Redirect:

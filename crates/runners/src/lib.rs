@@ -7,9 +7,10 @@ mod process;
 pub mod pytest;
 pub mod recording;
 mod runner;
-pub mod shell;
 mod surroundings;
 mod workspace;
+
+use flakelab_diagnosis::shell;
 
 pub use engine::{Engine, Journal, Limits, Progress, Replay};
 pub use process::{Halt, janitor};

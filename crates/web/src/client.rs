@@ -38,10 +38,8 @@ struct Tests<T> {
 
 /// An HTTP client that trusts the machine's certificates and follows no redirect.
 pub(crate) fn agent(url: &Uri) -> ureq::Agent {
-    // This fails only if it has been done already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
-    config = config.timeout_connect(Some(Duration::from_secs(5))).timeout_global(Some(Duration::from_secs(60)));
+    config = config.timeout_connect(Some(Duration::from_secs(5))).timeout_global(Some(Duration::from_secs(120)));
     if url.scheme_str() == Some("https") {
         let roots = rustls_native_certs::load_native_certs().certs;
         let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));

@@ -99,12 +99,7 @@ impl Quarantine {
                 (json!({ "schema": 1, "tests": standings }), words)
             }
         };
-        if self.json {
-            output::json(&document)?
-        } else {
-            output::print(words)
-        }
-        Ok(Exit::Clean)
+        output::report(self.json, document, words)
     }
 }
 

@@ -34,12 +34,7 @@ impl Show {
             .history
             .open(&repository, Access::Read)?
             .show(&from_root(&repository, &self.test), &self.filter.filter())?;
-        if self.json {
-            output::json(&history)?
-        } else {
-            output::print(render(&history))
-        }
-        Ok(Exit::Clean)
+        output::report(self.json, &history, render(&history))
     }
 }
 

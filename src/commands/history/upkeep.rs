@@ -5,20 +5,11 @@ use clap::{Args, Subcommand};
 use flakelab_diagnosis::UserError;
 use flakelab_history::{Scope, Store};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Access, HistoryArgs, moment, repository};
 use crate::exit::Exit;
 use crate::output::{self, note, text};
-
-fn report(is_json: bool, document: Value, words: String) -> Result<Exit> {
-    if is_json {
-        output::json(&document)?
-    } else {
-        output::print(words)
-    }
-    Ok(Exit::Clean)
-}
 
 #[derive(Args)]
 pub struct Prune {
@@ -48,7 +39,7 @@ impl Prune {
             text::count(runs, "run"),
             self.older_than
         );
-        report(self.json, json!({ "schema": 1, "runs": runs, "dry_run": self.dry_run }), words)
+        output::report(self.json, json!({ "schema": 1, "runs": runs, "dry_run": self.dry_run }), words)
     }
 }
 
@@ -92,7 +83,7 @@ impl Migrate {
             text::count(runs, "run"),
             text::line(renamed)
         );
-        report(self.json, json!({ "schema": 1, "runs": runs, "project": renamed }), words)
+        output::report(self.json, json!({ "schema": 1, "runs": runs, "project": renamed }), words)
     }
 }
 
@@ -134,7 +125,7 @@ impl Token {
             Action::Create { scope, name } => {
                 let secret = store(Access::Write)?.create_token(self.history.project(), *scope, name)?;
                 note("Keep this token: it cannot be shown again. Clients take it in FLAKELAB_TOKEN.");
-                report(self.json, json!({ "schema": 1, "token": secret }), secret.clone() + "\n")
+                output::report(self.json, json!({ "schema": 1, "token": secret }), secret.clone() + "\n")
             }
             Action::List => {
                 let tokens = store(Access::Read)?.tokens()?;
@@ -148,10 +139,10 @@ impl Token {
                         it.name
                     )) + "\n"
                 };
-                report(self.json, json!({ "schema": 1, "tokens": tokens }), tokens.iter().map(line).collect())
+                output::report(self.json, json!({ "schema": 1, "tokens": tokens }), tokens.iter().map(line).collect())
             }
             Action::Revoke { id } if store(Access::Read)?.revoke_token(id)? => {
-                report(self.json, json!({ "schema": 1, "revoked": id }), "Revoked.\n".into())
+                output::report(self.json, json!({ "schema": 1, "revoked": id }), "Revoked.\n".into())
             }
             Action::Revoke { .. } => {
                 Err(UserError::new("there is no such token", "Give an id from flakelab token list.").into())

@@ -13,6 +13,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use flakelab_diagnosis::hunt::{Lead, Options, hunt};
 use flakelab_diagnosis::report::{Finding, Report, Verdict};
+use flakelab_diagnosis::shard::layout;
 use flakelab_diagnosis::{Dimension, Suite, Test, TestId, UserError};
 use flakelab_history::context::fingerprint;
 use flakelab_history::digest;
@@ -28,10 +29,9 @@ use super::history::{self, Access, HistoryArgs};
 use super::lab::{self, Bench, LabArgs, Plan};
 use super::shard::{self, ShardArgs};
 use crate::exit::Exit;
-use crate::output;
 use crate::output::progress::Display;
-use crate::settings;
 use crate::state::LastHunt;
+use crate::{output, settings};
 
 const DEFAULT_WORKERS: u32 = 2;
 
@@ -51,9 +51,6 @@ pub struct Hunt {
     /// Stop after this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = settings::duration)]
     max_time: Option<Duration>,
-    /// The longest that one test may take. Later runs get a limit derived from the baseline [default: 5m]
-    #[arg(long, value_name = "TIME", value_parser = settings::duration)]
-    timeout: Option<Duration>,
     #[command(flatten)]
     reports: ReportArgs,
     #[command(flatten)]
@@ -94,6 +91,9 @@ struct Scope {
     /// How many pytest-xdist workers the `parallel` scan uses [default: 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=256))]
     workers: Option<u32>,
+    /// The longest that one test may take. Later runs get a limit derived from the baseline [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = settings::duration)]
+    timeout: Option<Duration>,
 }
 
 fn dimension() -> impl TypedValueParser<Value = Dimension> {
@@ -148,7 +148,7 @@ impl Hunt {
             reorders: true,
             jobs: self.jobs,
             adds_jobs: true,
-            timeout: self.timeout,
+            timeout: scope.timeout,
             max_time: self.max_time,
             max_runs: self.max_runs.map(|runs| runs.get().into()),
         }
@@ -244,8 +244,8 @@ fn hunt_in(
         now: beginning.now,
     };
     let selection = (
-        &beginning.tests,
-        &options.only,
+        digest(layout(&suite)),
+        options.only.as_ref().map(|only| suite.names(only)),
         options.thorough,
         &options.dimensions,
         options.workers,

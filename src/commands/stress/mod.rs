@@ -13,8 +13,9 @@ use anyhow::Result;
 use clap::{ArgAction, Args};
 use flakelab_diagnosis::shard::{Label, Shard};
 use flakelab_diagnosis::stress::{Options, Order, Status, stress};
-use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, TestId, Trial, first_run};
+use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, Test, TestId, Trial, first_run};
 use flakelab_history::context::fingerprint;
+use flakelab_history::digest;
 use flakelab_runners::Target;
 
 pub use self::merge::merge;
@@ -115,8 +116,11 @@ impl Stress {
     pub fn run(self) -> Result<Exit> {
         let shard = self.shard.resolve(!self.only.is_empty())?;
         let (root, _turn) = lab::take_turn()?;
-        let selection = (&self.paths, &self.packages, &self.only, self.count(), self.race, &self.lab.arguments);
-        let label = shard.map(|shard| shard::label(shard, &fingerprint(&root), selection));
+        let code = shard.map(|_| fingerprint(&root)).unwrap_or_default();
+        let label = |suite: &Suite| {
+            let tests = digest(suite.tests.iter().map(Test::function));
+            Some(shard::label(shard?, &code, (tests, &self.only, self.count(), self.race, &self.lab.arguments)))
+        };
         let stored = match (&self.csv, &self.baseline) {
             (Some(csv), _) => Some(Table::read_csv(csv)?),
             (_, Some(baseline)) => Some(Table::read_baseline(baseline)?),
@@ -130,7 +134,8 @@ impl Stress {
             .map(String::from)
             .chain(self.paths.clone())
             .collect();
-        if paths.is_empty() {
+        // Shards have to list the same tests, whether they were resumed or not.
+        if paths.is_empty() && shard.is_none() {
             paths = stored.as_ref().map_or(Vec::new(), |table| self.units_to_load(table));
         }
         let plan = Plan {
@@ -141,7 +146,7 @@ impl Stress {
         };
         let display = Display::new("Loading tests", self.lab.verbose);
         let Some((summary, stop)) =
-            self.lab.with_engine(plan, &display, |bench| self.stress(bench, stored, label, &display))?
+            self.lab.with_engine(plan, &display, |bench| self.stress(label(bench.suite), bench, stored, &display))?
         else {
             return Ok(Exit::Interrupted);
         };
@@ -163,9 +168,9 @@ impl Stress {
 
     fn stress(
         &self,
+        label: Option<Label>,
         Bench { engine, suite, jobs }: Bench,
         stored: Option<Table>,
-        label: Option<Label>,
         display: &Display,
     ) -> Result<Summary> {
         let mut wanted = lab::find_all(suite, &self.only)?.unwrap_or_else(|| suite.ids().collect());
@@ -176,8 +181,11 @@ impl Stress {
         let (of_tests, of_runs) = (of_tests.unwrap_or(Shard::WHOLE), of_runs.unwrap_or(Shard::WHOLE));
         let mut table = match stored {
             Some(table) if self.csv.is_some() => table,
-            Some(baseline) => Table::of(of_tests.deal(baseline.rows)),
-            None => self.time(engine, suite, &of_tests.deal(wanted.clone()), display)?,
+            Some(baseline) => Table::of(of_tests.deal_by(baseline.rows, Row::id)),
+            None => {
+                let own = of_tests.deal_by(wanted.clone(), |&test| suite.tests[test].selector());
+                self.time(engine, suite, &own, own.len() == wanted.len(), display)?
+            }
         };
         let race = !suite.ruled_out.contains(&Cause::Race);
         let (count, modes) = (of_runs.range(self.count() as usize).len().max(1) as u32, 1 + u32::from(race));
@@ -248,8 +256,15 @@ impl Stress {
         })
     }
 
-    /// Runs the tests once, together, and stores how long each took.
-    fn time(&self, lab: &mut dyn Lab, suite: &Suite, tests: &[TestId], display: &Display) -> Result<Table> {
+    /// Runs the tests once, together, and stores how long each took, unless they are only a shard's.
+    fn time(
+        &self,
+        lab: &mut dyn Lab,
+        suite: &Suite,
+        tests: &[TestId],
+        are_all: bool,
+        display: &Display,
+    ) -> Result<Table> {
         display.count_tests(format!("Timing {}", text::count(tests.len(), "test")), tests.len());
         let run = first_run(lab, &Trial::of(tests.iter().copied()));
         let results: HashMap<_, _> = run.results.iter().map(|result| (result.test, result)).collect();
@@ -273,7 +288,7 @@ impl Stress {
         let path = self.output.with_file_name(BASELINE);
         if path.exists() && Table::read_baseline(&path).is_err() {
             display.say(format!("{} holds something else, so it was left as it is.", path.display()));
-        } else if lab.stopped().is_none() {
+        } else if are_all && lab.stopped().is_none() {
             table.write_baseline(&path)?;
         }
         Ok(table)

@@ -5,13 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use console::style;
-use flakelab_diagnosis::report::words;
-use flakelab_diagnosis::report::{Evidence, Explanation, Finding, Verdict};
+use flakelab_diagnosis::report::{Evidence, Explanation, Finding, Verdict, words};
 use flakelab_diagnosis::shard::Label;
 use flakelab_diagnosis::stats::{Tally, rate_that_could_hide};
 use flakelab_diagnosis::stress::{Status, Stressed};
-use flakelab_diagnosis::{Skipped, Uncollected};
-use flakelab_runners::shell;
+use flakelab_diagnosis::{Skipped, Uncollected, shell};
 use serde::{Deserialize, Serialize};
 
 use super::table::Row;

@@ -48,9 +48,10 @@ impl Conclusion {
         matches!(self, Self::Explained(_))
     }
 
-    /// Whether trials and plain commands disagreed about the test.
+    /// Whether the test fails in one kind of process and passes in another.
     pub fn may_be_the_forks_doing(&self) -> bool {
-        matches!(self, Self::Unclear { why: Doubt::OnlyInTrials | Doubt::CommandsDisagree(_), .. })
+        use Doubt::{CommandsDisagree, OnlyInTrials, PassesByItself, StoppedPassing};
+        matches!(self, Self::Unclear { why: OnlyInTrials | CommandsDisagree(_) | StoppedPassing | PassesByItself, .. })
     }
 }
 

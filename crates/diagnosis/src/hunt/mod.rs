@@ -40,8 +40,8 @@ impl Options {
     /// The tests that get a verdict.
     pub fn wanted(&self, suite: &Suite) -> Vec<TestId> {
         match (&self.only, self.shard.unwrap_or(Shard::WHOLE)) {
-            (Some(only), shard) => shard.deal(only.clone()),
-            (None, shard) => shard.range(suite.tests.len()).collect(),
+            (Some(only), shard) => shard.deal_by(only.clone(), |&test| test),
+            (None, shard) => shard.stretch(suite).collect(),
         }
     }
 }

@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
     /// The stretch of the suite that sweeps cover: all of it, unless this is a shard of a hunt on all of it.
     pub fn own(&self) -> Range<TestId> {
         let shard = self.options.shard.filter(|_| !self.wants_few());
-        shard.map_or(self.suite.ids(), |shard| shard.range(self.suite.tests.len()))
+        shard.map_or(self.suite.ids(), |shard| shard.stretch(self.suite))
     }
 
     pub fn wanted(&self) -> Vec<TestId> {

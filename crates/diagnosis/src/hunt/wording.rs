@@ -7,7 +7,7 @@ use super::prove::spelt_out;
 use super::session::Session;
 use crate::report::{Evidence, Explanation, Finding, Trigger, Verdict};
 use crate::stats::{Tally, chance_of_coincidence};
-use crate::{Cause, Collect, Failure, FailureKind, Setting, TestId, Trial};
+use crate::{Cause, Collect, Failure, FailureKind, Setting, TestId, Trial, shell};
 
 pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Option<Finding> {
     let mut also = Vec::new();
@@ -19,10 +19,10 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
             (if is_steady { Verdict::EnvironmentDependent } else { Verdict::Flaky }, also.remove(0))
         }
         Conclusion::Noisy { failure, alone } => {
-            let name = session.suite.tests[test].name.replace('\'', r"'\''");
+            let name = shell::quote(&session.suite.tests[test].name);
             let hint = format!(
                 "Look for a race, a time-out or a service that it depends on. To measure how often it fails and keep \
-                 the output: flakelab stress --count 100 --only '{name}'"
+                 the output: flakelab stress --count 100 --only {name}"
             );
             let summary = "passes and fails with every variable pinned";
             (

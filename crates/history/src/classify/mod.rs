@@ -13,7 +13,7 @@ const HALF_LIFE: f64 = 50.0;
 const PRIOR_RUNS: f64 = 5.0;
 /// The clean runs after which a flaky test has healed: more for one that was rarely seen.
 const HEALING: std::ops::RangeInclusive<f64> = 30.0..=200.0;
-const FEWEST_RUNS_TO_LEAVE_QUARANTINE: f64 = 10.0;
+pub const FEWEST_RUNS_TO_LEAVE_QUARANTINE: f64 = 10.0;
 
 /// The parts that a filter selects.
 pub struct Selection<'a> {

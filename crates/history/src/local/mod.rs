@@ -44,11 +44,12 @@ impl Local {
 
     /// Another project in the same store.
     pub fn of(&self, project: &str) -> Self {
-        Self {
-            project: project.into(),
-            quarantine_file: self.quarantine_file.clone().filter(|_| project == self.project),
-            ..self.clone()
-        }
+        Self { project: project.into(), ..self.clone() }
+    }
+
+    /// The same history for a team, whose quarantine is in the store.
+    pub fn shared(self) -> Self {
+        Self { quarantine_file: None, ..self }
     }
 
     fn ledger(&self) -> Result<Arc<Ledger>> {
@@ -127,13 +128,11 @@ impl History for Local {
 
     fn quarantine(&self, mut entry: Entry) -> Result<Entry> {
         let ledger = self.ledger()?;
-        let is_whole_id =
-            entry.test.split_once("::").is_some_and(|(place, name)| !place.is_empty() && !name.is_empty());
         let matches = matching(&ledger.tests, &entry.test);
         let function = |&test: &usize| ledger.tests[test].split('[').next().unwrap_or_default();
         entry.test = match &matches[..] {
             // The history may be in CI while the quarantine is edited here.
-            [] if is_whole_id => entry.test.trim().into(),
+            [] if is_whole_id(&entry.test) => entry.test.trim().into(),
             [first, ..]
                 if !entry.test.contains('[')
                     && matches.iter().all(|test| function(test) == function(first))
@@ -164,17 +163,23 @@ impl History for Local {
     }
 }
 
+fn is_whole_id(query: &str) -> bool {
+    query.split_once("::").is_some_and(|(place, name)| !place.is_empty() && !name.is_empty())
+}
+
 /// The ids that fit `query` best: the same test, else those that end with it, else those that hold it.
 fn matching(ids: &[String], query: &str) -> Vec<usize> {
     let query = query.trim().trim_start_matches("./");
     let wanted = key(query);
     let ends = |id: &str, end: &str| id.strip_suffix(end).is_some_and(|rest| rest.ends_with([':', '/', '.', ' ']));
+    // A whole id may name a class, but never a test whose name merely starts like it.
+    let part = if is_whole_id(query) { format!("{query}::") } else { query.into() };
     let ways: [&dyn Fn(&str) -> bool; 5] = [
         &|id| id == query,
         &|id| key(id) == wanted,
         &|id| ends(id, query) || ends(&key(id), &wanted),
         &|id| ends(id.split('[').next().unwrap_or(id), query),
-        &|id| !query.is_empty() && id.contains(query),
+        &|id| !query.is_empty() && id.contains(&part),
     ];
     let by = |fits: &dyn Fn(&str) -> bool| (0..ids.len()).filter(|&place| fits(&ids[place])).collect::<Vec<_>>();
     ways.into_iter().map(by).find(|found| !found.is_empty()).unwrap_or_default()

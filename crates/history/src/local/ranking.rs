@@ -8,11 +8,10 @@ use jiff::tz::TimeZone;
 use roaring::{MultiOps, RoaringBitmap};
 
 use crate::Filter;
-use crate::classify::{Judged, Selection};
+use crate::classify::{FEWEST_RUNS_TO_LEAVE_QUARANTINE, Judged, Selection};
 use crate::quarantine::Entry;
-use crate::views::{Day, Mark, Ranked, Ranking, Standing, Status};
+use crate::views::{Day, Mark, Ranked, Ranking, STRIP, Standing, Status};
 
-const STRIP: usize = 30;
 const TREND_DAYS: usize = 30;
 /// Of the stable tests that a search finds.
 const MOST_FOUND: usize = 100;
@@ -138,7 +137,8 @@ pub fn standings(selection: &Selection, entries: Vec<Entry>) -> Vec<Standing> {
             .iter()
             .filter(|it| !it.seen.is_empty())
             .max_by_key(|it| i64::from(it.streak_needed) - i64::from(it.streak));
-        let (streak, streak_needed) = furthest.map_or((0, 10), |it| (it.streak, it.streak_needed));
+        let (streak, streak_needed) =
+            furthest.map_or((0, FEWEST_RUNS_TO_LEAVE_QUARANTINE as u32), |it| (it.streak, it.streak_needed));
         let regression = covered.iter().find_map(|it| it.regression);
         Standing {
             expired: entry.has_expired(),

@@ -5,11 +5,9 @@ use flakelab_reports::{Attempt, Status};
 
 use super::{Local, ranking};
 use crate::classify::{Seen, Selection};
-use crate::views::{FailureGroup, Mark, TestHistory, TestRun};
+use crate::views::{FailureGroup, Mark, TIMED_RUNS, TestHistory, TestRun};
 
 const MOST_RUNS: usize = 600;
-/// Reading a duration means reading a whole run's.
-const RUNS_WITH_DURATIONS: usize = 40;
 
 impl Local {
     pub(super) fn test_history(&self, selection: &Selection, test: u32) -> Result<TestHistory> {
@@ -17,8 +15,7 @@ impl Local {
         let latest = &judged.seen[judged.seen.len().saturating_sub(MOST_RUNS)..];
         let parts = |seen: &[Seen]| seen.iter().map(|seen| seen.part.id).collect::<Vec<_>>();
         let mut attempts = self.store.attempts_of_test(&self.project, test, &parts(latest))?;
-        let timings =
-            self.store.timings(&self.project, &parts(&latest[latest.len().saturating_sub(RUNS_WITH_DURATIONS)..]))?;
+        let timings = self.store.timings(&self.project, &parts(&latest[latest.len().saturating_sub(TIMED_RUNS)..]))?;
         let run = |seen: &Seen| {
             let context = &seen.part.context;
             let millis =

@@ -54,8 +54,7 @@ impl Database {
         config.connect_timeout(*config.get_connect_timeout().unwrap_or(&Duration::from_secs(10)));
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        #[allow(deprecated)] // It has no post-quantum key exchange, but builds with a C compiler alone.
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
         let tls = rustls::ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
         let tls = tls.with_root_certificates(roots).with_no_client_auth();
         Ok(Self::Postgres(Box::new(config.connect(MakeRustlsConnect::new(tls))?)))

@@ -11,7 +11,7 @@ use super::database::{Database, values};
 use super::{Store, packed};
 use crate::ledger::{Failed, Origin};
 use crate::views::Diagnosis;
-use crate::{Context, Evidence, Receipt, Upload, digest};
+use crate::{Context, Evidence, Receipt, TestResult, Upload, digest};
 
 const MOST_ERRORS: usize = 20;
 
@@ -65,7 +65,7 @@ fn record(database: &mut Database, project: &str, upload: &Upload) -> Result<Rec
     let mut tests = Tests::load(database, project)?;
     let mut parts: BTreeMap<Option<&str>, Part> = BTreeMap::new();
     for result in fresh.iter().flat_map(|report| &report.results) {
-        parts.entry(result.environment.as_deref()).or_default().add(tests.number(&result.test), &result.attempts);
+        parts.entry(result.environment.as_deref()).or_default().add(tests.number(&result.test), result);
     }
     tests.save(database, project)?;
     let mut errors: Vec<_> = fresh.iter().flat_map(|report| &report.errors).take(MOST_ERRORS).cloned().collect();
@@ -138,10 +138,16 @@ struct Part<'a> {
     /// In running order.
     results: Vec<(u32, Vec<&'a Attempt>)>,
     places: HashMap<u32, usize>,
+    /// The tests that failed in a repeat.
+    stay_failed: RoaringBitmap,
 }
 
 impl<'a> Part<'a> {
-    fn add(&mut self, test: u32, attempts: &'a [Attempt]) {
+    fn add(&mut self, test: u32, result: &'a TestResult) {
+        let attempts = &result.attempts;
+        if result.every_attempt_counts && attempts.iter().any(|attempt| attempt.status == Status::Fail) {
+            self.stay_failed.insert(test);
+        }
         let place = *self.places.entry(test).or_insert(self.results.len());
         self.results.resize_with(self.results.len().max(place + 1), || (test, Vec::new()));
         self.results[place].1.extend(attempts);
@@ -156,7 +162,8 @@ impl<'a> Part<'a> {
             let (failures, passes) = (with(Status::Fail).count() as u32, with(Status::Pass).count() as u32);
             if failures > 0 {
                 let millis = with(Status::Fail).fold(0_u32, |sum, attempt| sum.saturating_add(attempt.millis));
-                let passed_at_last = attempts.last().is_some_and(|last| last.status == Status::Pass);
+                let passed_at_last =
+                    attempts.last().is_some_and(|last| last.status == Status::Pass) && !self.stay_failed.contains(test);
                 failed.push(Failed { test, failures, passes, millis, passed_at_last });
             } else {
                 if passes > 0 { &mut passed } else { &mut skipped }.insert(test);

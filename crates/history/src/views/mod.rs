@@ -9,8 +9,13 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-pub use self::words::{Timeline, short};
+pub use self::words::{LEGEND, Timeline, short};
 use crate::quarantine::Entry;
+
+/// How many of a test's latest runs are shown as marks.
+pub const STRIP: usize = 30;
+/// And how many have their duration read, which means reading a whole run's.
+pub const TIMED_RUNS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]

@@ -7,6 +7,14 @@ use flakelab_reports::Status as Outcome;
 
 use super::{Mark, Ranked, Ranking, Standing, Status, TestHistory};
 
+pub const LEGEND: [(Mark, &str); 5] = [
+    (Mark::Pass, "passed"),
+    (Mark::Flake, "flaky failure"),
+    (Mark::Regression, "regressed"),
+    (Mark::Fail, "other failure"),
+    (Mark::Skip, "skipped, or an outage"),
+];
+
 /// A commit as people write it.
 pub fn short(commit: &str) -> &str {
     if commit.len() >= 40 { &commit[..commit.floor_char_boundary(8)] } else { commit }

@@ -50,7 +50,7 @@ struct Problem {
     text: String,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq)]
 enum Turn {
     BeforeThePass,
     Own,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from typing import Any, Iterator, NamedTuple
 
 import pytest
@@ -54,11 +53,11 @@ class Builds:
 
     @contextlib.contextmanager
     def timing(self, definition: Any) -> Iterator[None]:
-        stopwatch, before = Stopwatch(), (self.escapes, threading.active_count())
+        stopwatch, before = Stopwatch(), self.escapes
         self._depth += 1
         yield
         self._depth -= 1
-        build = Build(*stopwatch.read(), is_contained=before == (self.escapes, threading.active_count()))
+        build = Build(*stopwatch.read(), is_contained=before == self.escapes)
         self._builds[definition] = build
         if build.seconds >= COSTLY_SECONDS:
             self._has_costly = True

@@ -56,6 +56,7 @@ class Habits:
     def _in_new_thread(self, *_: object) -> None:
         sys.setprofile(None)
         self._seen["uses_threads"] = True
+        self._builds.escapes += 1
 
     def _list_directory(self, *_: object) -> None:
         self._seen["lists_directories"] = True

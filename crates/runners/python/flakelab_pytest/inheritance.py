@@ -49,10 +49,10 @@ def uses_the_outside() -> bool:
 
 
 def shared_with_forks() -> tuple[list[int], int]:
-    """The pipes and the like, and how much shared memory there is. What one fork does to them, the next sees."""
+    """What is open, less logs, and how much shared memory there is. A fork does not get these as they were."""
     with open("/proc/self/maps", "rb") as maps:
         shared_memory = sum(b" rw-s " in line for line in maps)
-    return [descriptor for descriptor, status in _descriptors() if not stat.S_ISREG(status.st_mode)], shared_memory
+    return [it for it, _ in _descriptors() if not fcntl.fcntl(it, fcntl.F_GETFL) & os.O_APPEND], shared_memory
 
 
 def open_files() -> list[OpenFile]:

@@ -48,7 +48,9 @@ def listen(on_use: Callable[[str, Use], None], others: dict[str, Callable[..., N
             if event == "open":
                 # shutil walks a tree with os.open, by names that are relative to a descriptor.
                 if args[1] is not None or args[2] & _WRITING:
-                    use_path(args[0], "appends" if args[2] & os.O_APPEND else "changes" if args[2] & _WRITING else "looks")
+                    use_path(
+                        args[0], "appends" if args[2] & os.O_APPEND else "changes" if args[2] & _WRITING else "looks"
+                    )
             elif event == "socket.bind":
                 bind(*args)
             # A path that is relative to a directory descriptor cannot be placed.

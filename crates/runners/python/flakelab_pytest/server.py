@@ -114,10 +114,20 @@ def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inher
         with contextlib.suppress(OSError):
             os.setpgid(child, children[0] if children else child)
         children.append(child)
-    statuses = [os.waitpid(child, 0)[1] for child in children]
-    with contextlib.suppress(OSError):
-        os.killpg(children[0], signal.SIGKILL)
-    return statuses[0]
+    return _wait(children, reporting=children[:1] if trial.request["overlap"] else children)
+
+
+def _wait(children: list[int], reporting: list[int]) -> int:
+    """Returns the status of the first reporting child that crashes, which ends the others."""
+    crash, left = 0, set(children)
+    while left:
+        child, status = os.wait()
+        left.discard(child)
+        crash = crash or (status if child in reporting else 0)
+        if crash or not left:
+            with contextlib.suppress(OSError):
+                os.killpg(children[0], signal.SIGKILL)
+    return crash
 
 
 def _pose_as_worker(config: Any, number: int, count: int) -> None:

@@ -95,7 +95,9 @@ class Trial:
         self._current = self._names.get(item.nodeid, item.nodeid)
         with contextlib.ExitStack() as stack:
             if self._current in self._exclusive:
-                stack.enter_context(_turn_among_trials())
+                stack.enter_context(
+                    _turn_among_trials(has_workers=bool(self.request["elsewhere"]) or setup.MODE == "workers")
+                )
             for instrument in self._instruments:
                 stack.enter_context(instrument.around(item))
             preload.stay_near_the_moment()
@@ -131,12 +133,15 @@ class WorkerTrial(Trial):
 
 
 @contextlib.contextmanager
-def _turn_among_trials() -> Iterator[None]:
-    """A test that binds a fixed port or writes to a fixed path would clash with itself in another trial."""
+def _turn_among_trials(has_workers: bool) -> Iterator[None]:
+    """A test that binds a fixed port or writes to a fixed path would clash with itself in another trial.
+
+    The workers of one trial are meant to meet, so they share a turn.
+    """
     lock = setup.real.open(f"{setup.SCRATCH}/turns", os.O_RDWR | os.O_CREAT)
     try:
         # Unlike flock, this lock is not inherited by a process that the test forks and leaves running.
-        fcntl.lockf(lock, fcntl.LOCK_EX)
+        fcntl.lockf(lock, fcntl.LOCK_SH if has_workers else fcntl.LOCK_EX)
         yield
     finally:
         setup.real.close(lock)

@@ -25,9 +25,6 @@ use crate::Runner;
 use crate::process::Process;
 use crate::workspace::{Job, Workspace};
 
-/// After a shorter trial, looking at every stand-in for a bulky file would cost more than the trial did.
-const WORTH_A_CLOSE_LOOK: Duration = Duration::from_millis(50);
-
 #[derive(Clone, Debug)]
 pub struct Limits {
     /// The most that one test is ever given.
@@ -116,7 +113,8 @@ impl<'a> Engine<'a> {
         are_commands: bool,
         perform: impl Fn(&mut Job, &Q) -> Result<A> + Sync,
     ) -> Vec<A> {
-        let is_alone = questions.len() == 1 || self.most_jobs() == 1;
+        let is_a_warm_up = |question: &Q| trial(question).tests.is_empty();
+        let is_alone = questions.iter().filter(|it| !is_a_warm_up(it)).count() == 1 || self.most_jobs() == 1;
         let known: Vec<Option<A>> = questions.iter().map(|question| self.journal.take(question, is_alone)).collect();
         let open: Vec<_> =
             questions.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it).collect();
@@ -131,10 +129,9 @@ impl<'a> Engine<'a> {
                 self.may_go_on();
                 return answer.unwrap_or_default();
             }
-            let is_a_warm_up = trial(open[task]).tests.is_empty();
             answer
                 .inspect(|answer| {
-                    if !is_a_warm_up {
+                    if !is_a_warm_up(open[task]) {
                         self.journal.record(open[task], is_alone, answer)
                     }
                 })
@@ -151,9 +148,9 @@ impl<'a> Engine<'a> {
     /// Does `work` in a clean copy, and again if it reached for files that were too bulky to copy at first.
     fn in_job<A>(&self, number: usize, work: impl Fn(&mut Job) -> Result<A>) -> Result<A> {
         loop {
-            let (mut job, began) = (self.workspace.job(number)?, Instant::now());
+            let mut job = self.workspace.job(number)?;
             let answer = self.run_reset_command(&job).and_then(|()| work(&mut job));
-            if !job.has_lacked_files(began.elapsed() > WORTH_A_CLOSE_LOOK) {
+            if !job.has_lacked_files() {
                 return job.check_space(false).and(answer);
             }
             self.runner.release(number);
@@ -248,8 +245,10 @@ impl Lab for Engine<'_> {
             warm_ups.extend(conditions.map(|conditions| Trial { conditions, ..Trial::default() }));
         }
         let has_ended = AtomicBool::new(false);
+        // In place, nothing would put back the files that one fork's teardown removes.
+        let builds_early = self.runner.suite().forks && !self.workspace.project.in_place;
         let with_fixtures = |trial: &Trial| Trial {
-            early_fixtures: if self.runner.suite().forks { self.knowledge.early_fixtures(trial) } else { Vec::new() },
+            early_fixtures: if builds_early { self.knowledge.early_fixtures(trial) } else { Vec::new() },
             ..trial.clone()
         };
         let batch: Vec<_> = trials.iter().map(with_fixtures).chain(warm_ups).collect();

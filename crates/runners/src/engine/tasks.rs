@@ -48,7 +48,8 @@ impl Engine<'_> {
             prepared: (0..self.most_jobs()).filter(|&job| !is_command && self.runner.is_prepared(job, trial)).collect(),
             should_wait: trial.patience == Patience::First || !is_common && running.total() < preparing.total() * 2,
             is_serial: touches_service && !self.limits.share_services
-                || !has_turns && trial.involved().any(|&test| knowledge.reaches_outside(test)),
+                || (!has_turns || trial.parallel.is_some())
+                    && trial.involved().any(|&test| knowledge.reaches_outside(test)),
             preparing,
             running,
         }

@@ -84,6 +84,29 @@ impl Arguments {
     pub fn flags(&self) -> impl Iterator<Item = String> {
         self.build.iter().chain(&self.test).map(|flag| flag.spelt(""))
     }
+
+    /// The words that go after them.
+    pub fn tail(&self) -> impl Iterator<Item = String> {
+        self.custom.first().map(|_| "-args".into()).into_iter().chain(self.custom.clone())
+    }
+}
+
+/// The part of a `-run` pattern that selects tests, and the part for their subtests. None if it has alternatives
+/// with different subtests, as `A/x|B` has: Go splits at `|` before it splits at `/`.
+pub fn split_selection(pattern: &str) -> Option<(&str, &str)> {
+    let (mut depth, mut is_escaped, mut has_alternatives, mut slash) = (0, false, false, None);
+    for (place, character) in pattern.char_indices() {
+        match character {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = true,
+            '(' | '[' => depth += 1,
+            ')' | ']' => depth -= 1,
+            '|' if depth == 0 => has_alternatives = true,
+            '/' if depth == 0 => slash = slash.or(Some(place)),
+            _ => {}
+        }
+    }
+    (slash.is_none() || !has_alternatives).then(|| pattern.split_at(slash.unwrap_or(pattern.len())))
 }
 
 /// A `-run` pattern for just these top-level tests.
@@ -97,6 +120,13 @@ pub fn pattern(names: &[&str]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_selection_is_split_as_go_splits_it() {
+        assert_eq!(split_selection("A|B"), Some(("A|B", "")));
+        assert_eq!(split_selection("(A|B[/])/(x|y)/z"), Some(("(A|B[/])", "/(x|y)/z")));
+        assert_eq!([split_selection("A|B/x"), split_selection("A/x|B")], [None, None]);
+    }
 
     #[test]
     fn flags_go_where_go_test_would_send_them() {

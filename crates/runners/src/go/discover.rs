@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, Test, Uncollected, UserError};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, split_selection};
 use super::toolchain::{Package, Toolchain, first_error};
 use super::{Built, Go, Options};
 use crate::process::Process;
@@ -39,7 +39,12 @@ impl Go {
         let mut arguments = Arguments::parse(&target.arguments);
         arguments.take(&OVERRIDDEN);
         let selection = arguments.take(&["run"]).unwrap_or(".".into());
-        let (selected, subtests) = selection.split_at(selection.find('/').unwrap_or(selection.len()));
+        let (selected, subtests) = split_selection(&selection).ok_or_else(|| {
+            UserError::new(
+                format!("-run {selection} selects other subtests for each test"),
+                "Group the alternatives, as in (TestA|TestB)/case, or run each by itself.",
+            )
+        })?;
         let flags = arguments.build.iter().map(|flag| flag.spelt("")).collect();
         let toolchain = Toolchain::find(options.go.as_deref(), flags, workspace)?;
 

@@ -200,9 +200,7 @@ impl Runner for Go {
         words.extend(trial.conditions.contains(&Setting::Race).then(|| "-race".into()));
         words.extend((shuffle != "off").then(|| format!("-shuffle={shuffle}")));
         words.extend(["-run".into(), pattern(&self.names(&trial.tests)) + &self.subtests, target]);
-        words.extend(
-            self.arguments.custom.first().map(|_| "-args".into()).into_iter().chain(self.arguments.custom.clone()),
-        );
+        words.extend(self.arguments.tail());
         let command = shell::assignments(&variables(&trial.conditions)) + &shell::join(words);
         Ok(Some(if trial.earlier.is_empty() { command } else { format!("{command} && {command}") }))
     }

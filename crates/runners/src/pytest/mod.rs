@@ -148,14 +148,13 @@ impl Pytest {
             request.overlap = Some(Overlap { pause: *pause, over, longest_pause: (STALL + longest).as_secs_f64() });
             remove(&job.folder.join("meeting"))?;
             fs::create_dir(job.folder.join("meeting"))?;
-        } else if let Some(Parallel::Workers(workers)) = trial.parallel {
-            if fork {
-                request.elsewhere = self.hand_out(&trial.tests, workers, recorder).iter().map(|it| named(it)).collect();
-                request.tests = request.elsewhere.remove(0);
-            }
         } else {
             let outside = trial.tests.iter().filter(|&&test| recorder.knowledge.reaches_outside(test));
             request.exclusive = outside.map(|&test| self.named(test).0).collect();
+        }
+        if let Some(Parallel::Workers(workers)) = trial.parallel.as_ref().filter(|_| fork) {
+            request.elsewhere = self.hand_out(&trial.tests, *workers, recorder).iter().map(|it| named(it)).collect();
+            request.tests = request.elsewhere.remove(0);
         }
         Ok(request)
     }

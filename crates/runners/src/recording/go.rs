@@ -8,7 +8,7 @@ use flakelab_reports::Place;
 use super::Recording;
 use super::go_text::Printer;
 use super::launch::Launcher;
-use crate::go::arguments::{Arguments, pattern};
+use crate::go::arguments::{Arguments, pattern, split_selection};
 
 /// Tailscale's `flakytest.Mark` prints its marker only when this is set, and its testwrapper allows three attempts.
 const ATTEMPT: &str = "TS_TESTWRAPPER_ATTEMPT";
@@ -24,7 +24,8 @@ pub fn record(launcher: &Launcher, words: &[String], retries: u32) -> Result<Rec
     }
 
     let selection = arguments.take(&["run"]).unwrap_or_default();
-    let subtests = selection.find('/').map_or("", |slash| &selection[slash..]);
+    // A retry could not be told to run the same subtests, so the failures stand.
+    let Some((_, subtests)) = split_selection(&selection) else { return Ok(recording) };
     // A retry must not overwrite the first run's profiles.
     arguments.take(&["count", "coverprofile", "cpuprofile", "memprofile", "trace", "bench", "fuzz"]);
     for retry in 1.. {
@@ -41,8 +42,8 @@ pub fn record(launcher: &Launcher, words: &[String], retries: u32) -> Result<Rec
         }
         for (package, tests) in failed {
             let only = format!("-run={}{subtests}", pattern(&tests.iter().map(String::as_str).collect::<Vec<_>>()));
-            let custom = arguments.custom.first().map(|_| "-args".into()).into_iter().chain(arguments.custom.clone());
-            let rest: Vec<_> = arguments.flags().chain(["-count=1".into(), only, package]).chain(custom).collect();
+            let rest: Vec<_> =
+                arguments.flags().chain(["-count=1".into(), only, package]).chain(arguments.tail()).collect();
             recording.add_retry(run(launcher, go_test, &rest, &arguments, retry + 1)?);
         }
     }
@@ -68,8 +69,11 @@ fn run(
     attempt: u32,
 ) -> Result<Recording> {
     // -C has to be the first flag.
-    let (first, rest) =
-        rest.split_at(if rest.first().is_some_and(|word| word == "-C") { 2.min(rest.len()) } else { 0 });
+    let (first, rest) = rest.split_at(match rest {
+        [flag, _, ..] if flag == "-C" => 2,
+        [flag, ..] if flag.starts_with("-C=") => 1,
+        _ => 0,
+    });
     let mut command = Launcher::command(go_test);
     command.args(first).arg("-json").args(rest).env(ATTEMPT, attempt.to_string()).stdout(Stdio::piped());
     let (mut events, mut printer) = (Vec::new(), Printer::new(arguments));

@@ -3,6 +3,7 @@
 mod files;
 mod go;
 mod go_text;
+mod kind;
 mod launch;
 mod node;
 mod pytest;
@@ -11,8 +12,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use flakelab_diagnosis::UserError;
-use flakelab_reports::{Case, Report, Status};
+use flakelab_reports::{Attempt, Case, Report, Status};
 
+use self::kind::Kind;
 use self::launch::Launcher;
 
 pub struct Recording {
@@ -28,20 +30,9 @@ pub struct Recording {
 
 pub fn record(command: &[String], retries: u32, report_patterns: &[String]) -> Result<Recording> {
     let launcher = Launcher::new()?;
-    let after = |is_it: &dyn Fn(&str) -> bool| {
-        command.iter().position(|word| is_it(word.rsplit('/').next().unwrap_or(word))).map(|place| place + 1)
-    };
-    let is_followed_by = |place: &usize, next: &str| command.get(*place).is_some_and(|word| word == next);
-    // A launcher such as `make pytest` or `npm run vitest` takes the word for the name of a task.
-    let runs_a_task = matches!(command, [first, ..] if ["make", "tox", "nox", "just", "task", "sh", "bash"].contains(&first.as_str()))
-        || matches!(command, [first, second, ..] if first == "npm" && second != "exec");
-    let is_go =
-        after(&|name| name == "go").filter(|place| is_followed_by(place, "test") || is_followed_by(place, "-C"));
-    let is_pytest = after(&|name| matches!(name, "pytest" | "py.test" | "pytest-3"));
-
-    let mut recording = match (is_pytest, is_go) {
-        (Some(_), _) if !runs_a_task => pytest::record(&launcher, command, retries)?,
-        (_, Some(_)) if !runs_a_task => go::record(&launcher, command, retries)?,
+    let mut recording = match Kind::of(command) {
+        Some(Kind::Pytest) => pytest::record(&launcher, command, retries)?,
+        Some(Kind::Go) => go::record(&launcher, command, retries)?,
         _ if retries > 0 => {
             return Err(UserError::new(
                 "--retries works for pytest and go test only",
@@ -49,14 +40,8 @@ pub fn record(command: &[String], retries: u32, report_patterns: &[String]) -> R
             )
             .into());
         }
-        _ if !runs_a_task && after(&|name| matches!(name, "vitest" | "vitest.mjs")).is_some() => {
-            node::vitest(&launcher, command)?
-        }
-        _ if !runs_a_task
-            && after(&|name| name == "playwright").is_some_and(|place| is_followed_by(&place, "test")) =>
-        {
-            node::playwright(&launcher, command)?
-        }
+        Some(Kind::Vitest) => node::vitest(&launcher, command)?,
+        Some(Kind::Playwright) => node::playwright(&launcher, command)?,
         _ if !report_patterns.is_empty() => files::record(&launcher, command, report_patterns)?,
         _ => {
             let cause =
@@ -126,6 +111,9 @@ fn read_own(path: &Path, runner: &str) -> Result<Report, String> {
     let bytes = std::fs::read(path).map_err(|_| format!("{runner} ended without writing its report"))?;
     let mut report: Report =
         serde_json::from_slice(&bytes).map_err(|error| format!("{runner}'s report cannot be read: {error}"))?;
+    for attempt in report.cases.iter_mut().flat_map(|case| &mut case.attempts) {
+        *attempt = Attempt::new(attempt.status, attempt.millis.into(), &attempt.message);
+    }
     report.number_namesakes();
     Ok(report)
 }

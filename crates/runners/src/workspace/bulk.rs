@@ -26,6 +26,7 @@ const MOST_MISSES: usize = 6;
 pub struct Bulk {
     shapes: HashMap<PathBuf, Shape>,
     needed: BTreeSet<PathBuf>,
+    listed: BTreeSet<PathBuf>,
     misses: usize,
 }
 
@@ -35,16 +36,16 @@ enum Shape {
     /// It has source files of its own, so it is copied whatever its size.
     Code,
     /// Each entry gets a stand-in, since test runners look at the folder itself.
-    Deep,
-    /// It has too many entries for that, and gets one itself.
-    Flat,
+    Bulky,
 }
 
 /// The stand-ins in one job's copy.
 pub struct StandIns {
     bulk: Arc<Mutex<Bulk>>,
-    pub tripwire: Tripwire,
+    tripwire: Tripwire,
     links: BTreeSet<PathBuf>,
+    /// The bulky folders that hold them.
+    folders: BTreeSet<PathBuf>,
     /// The misses that this copy has caught up with.
     misses: usize,
 }
@@ -60,49 +61,52 @@ impl Tripwire {
 }
 
 impl StandIns {
-    /// None if the file system keeps no access times.
-    pub fn new(bulk: Arc<Mutex<Bulk>>, tripwire: PathBuf) -> Option<Self> {
+    /// None if the file system of the job's folder keeps no access times.
+    pub fn new(bulk: Arc<Mutex<Bulk>>, folder: &Path) -> Option<Self> {
+        let tripwire = folder.join("tripwire");
         plant(&tripwire, Path::new("not-copied/yet")).ok()?;
-        let works = !tripwire.exists() && was_used(&tripwire) && mark_unused(&tripwire).is_ok();
-        works.then(|| Self { bulk, tripwire: Tripwire(tripwire), links: BTreeSet::new(), misses: 0 })
+        let _ = (tripwire.exists(), fs::read_dir(folder).map(Iterator::count));
+        let works = was_used(&tripwire) && was_used(folder) && mark_unused(&tripwire).is_ok();
+        let (links, folders) = Default::default();
+        works.then_some(Self { bulk, tripwire: Tripwire(tripwire), links, folders, misses: 0 })
     }
 
     fn bulk(&self) -> MutexGuard<'_, Bulk> {
         self.bulk.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Puts a stand-in at `target`, if `path` in the project at `root` should have one.
-    pub fn replace(&mut self, root: &Path, path: &Path, metadata: &Metadata, target: &Path) -> io::Result<bool> {
-        let Some(parent) = path.parent() else { return Ok(false) };
-        let mut bulk = self.bulk();
-        let is_bulky = !bulk.needs(path)
-            && (bulk.shape(root, parent) == Shape::Deep
-                || if metadata.is_dir() {
-                    bulk.shape(root, path) == Shape::Flat
-                } else {
-                    metadata.len() >= BULKY_BYTES
-                });
-        drop(bulk);
-        if is_bulky {
-            plant(target, &self.tripwire.0)?;
-            self.links.insert(path.into());
-        }
-        Ok(is_bulky)
+    pub fn tripwire(&self) -> Option<Tripwire> {
+        (!self.links.is_empty()).then(|| self.tripwire.clone())
     }
 
-    /// Whether a stand-in in the copy at `root` has been used. One that was only read shows on a closer look.
-    pub fn were_used(&self, root: &Path, look_closely: bool) -> bool {
-        let is_tripped = self.tripwire.is_tripped();
-        let links = self.links.iter().filter(|_| is_tripped || look_closely);
-        let used: Vec<_> = links.filter(|link| was_used(&root.join(link))).cloned().collect();
-        if !is_tripped && used.is_empty() {
+    /// Puts a stand-in at `target`, if `path` in the project at `root` should have one.
+    pub fn replace(&mut self, root: &Path, path: &Path, metadata: &Metadata, target: &Path) -> io::Result<bool> {
+        let Some(folder) = path.parent().filter(|_| !self.bulk().needs(path)) else { return Ok(false) };
+        if self.bulk().shape(root, folder) == Shape::Bulky {
+            self.folders.insert(folder.into());
+        } else if metadata.len() < BULKY_BYTES || !metadata.is_file() {
+            return Ok(false);
+        }
+        plant(target, &self.tripwire.0)?;
+        self.links.insert(path.into());
+        Ok(true)
+    }
+
+    /// Whether a stand-in in the copy at `root` has been followed, or listed: a walk would pass over a link.
+    pub fn were_used(&self, root: &Path) -> bool {
+        let is_tripped = self.tripwire().is_some_and(|tripwire| tripwire.is_tripped());
+        let followed = self.links.iter().filter(|link| is_tripped && was_used(&root.join(link)));
+        let used: Vec<_> = followed.cloned().collect();
+        let listed: Vec<_> = self.folders.iter().filter(|folder| was_used(&root.join(folder))).cloned().collect();
+        if !is_tripped && listed.is_empty() {
             return false;
         }
         let _ = mark_unused(&self.tripwire.0);
         let mut bulk = self.bulk();
         // If none shows it, the test has moved or removed the one that it used.
-        bulk.misses += if used.is_empty() { MOST_MISSES } else { 1 };
+        bulk.misses += if used.is_empty() && listed.is_empty() { MOST_MISSES } else { 1 };
         bulk.needed.extend(used);
+        bulk.listed.extend(listed);
         true
     }
 
@@ -110,13 +114,21 @@ impl StandIns {
     pub fn take_needed(&mut self) -> Vec<PathBuf> {
         let bulk = self.bulk.lock().unwrap_or_else(PoisonError::into_inner);
         let is_behind = std::mem::replace(&mut self.misses, bulk.misses) != bulk.misses;
-        if is_behind { self.links.extract_if(.., |link| bulk.needs(link)).collect() } else { Vec::new() }
+        if !is_behind {
+            return Vec::new();
+        }
+        self.folders.retain(|folder| !bulk.needs_all_in(folder));
+        self.links.extract_if(.., |link| bulk.needs(link)).collect()
     }
 }
 
 impl Bulk {
     fn needs(&self, path: &Path) -> bool {
-        self.misses >= MOST_MISSES || self.needed.contains(path)
+        self.needed.contains(path) || path.parent().is_some_and(|folder| self.needs_all_in(folder))
+    }
+
+    fn needs_all_in(&self, folder: &Path) -> bool {
+        self.misses >= MOST_MISSES || self.listed.contains(folder)
     }
 
     fn shape(&mut self, root: &Path, folder: &Path) -> Shape {
@@ -139,15 +151,13 @@ fn survey(folder: &Path) -> Shape {
     let mut waiting: Vec<_> = entries(folder).map(|entry| entry.path()).collect();
     if waiting.iter().any(|path| path.extension().is_some_and(|ending| ending == "py" || ending == "go")) {
         return Shape::Code;
-    } else if waiting.len() == BULKY_ENTRIES {
-        return Shape::Flat;
     }
     let (mut count, mut bytes) = (0, 0);
     while let Some(path) = waiting.pop() {
         let Ok(metadata) = path.symlink_metadata() else { continue };
         (count, bytes) = (count + 1, bytes + metadata.len());
         if count + waiting.len() >= BULKY_ENTRIES || bytes >= BULKY_BYTES {
-            return Shape::Deep;
+            return Shape::Bulky;
         } else if metadata.is_dir() && !is_installed(&path) {
             waiting.extend(entries(&path).map(|entry| entry.path()));
         }
@@ -157,7 +167,15 @@ fn survey(folder: &Path) -> Shape {
 
 fn plant(link: &Path, to: &Path) -> io::Result<()> {
     symlink(to, link)?;
-    mark_unused(link)
+    mark_unused(link)?;
+    link.parent().map_or(Ok(()), mark_unused)
+}
+
+/// Keeps flakelab's own look into a folder from passing for a test's.
+pub fn unnoticed<T>(folder: &Path, look: impl FnOnce() -> T) -> T {
+    let (was_unused, result) = (!was_used(folder), look());
+    let _ = was_unused.then(|| mark_unused(folder));
+    result
 }
 
 fn mark_unused(link: &Path) -> io::Result<()> {
@@ -165,5 +183,5 @@ fn mark_unused(link: &Path) -> io::Result<()> {
 }
 
 fn was_used(link: &Path) -> bool {
-    link.symlink_metadata().is_ok_and(|metadata| metadata.is_symlink() && metadata.atime() != 0)
+    link.symlink_metadata().is_ok_and(|metadata| metadata.atime() != 0)
 }

@@ -124,12 +124,12 @@ impl Job {
     }
 
     pub fn tripwire(&self) -> Option<Tripwire> {
-        self.stand_ins().map(|stand_ins| stand_ins.tripwire.clone())
+        self.stand_ins()?.tripwire()
     }
 
     /// Whether something has reached for a file that was too bulky to copy. The next reset brings it.
-    pub fn has_lacked_files(&self, look_closely: bool) -> bool {
-        self.stand_ins().is_some_and(|stand_ins| stand_ins.were_used(&self.root, look_closely))
+    pub fn has_lacked_files(&self) -> bool {
+        self.stand_ins().is_some_and(|stand_ins| stand_ins.were_used(&self.root))
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -148,7 +148,7 @@ impl Job {
     fn create(&mut self) -> io::Result<()> {
         let mut trees = vec![Tree::create(self.folder.join("tmp"), None, &self.scratch, None)?];
         if !self.project.in_place {
-            let stand_ins = StandIns::new(Arc::clone(&self.bulk), self.folder.join("tripwire"));
+            let stand_ins = StandIns::new(Arc::clone(&self.bulk), &self.folder);
             trees.push(Tree::create(self.root.clone(), Some(self.project.root.clone()), &self.scratch, stand_ins)?);
         }
         self.trees = trees;

@@ -124,7 +124,7 @@ impl Workspace {
         loop {
             let result = work();
             let jobs = self.jobs.iter().map(|job| job.lock().unwrap_or_else(PoisonError::into_inner));
-            if jobs.filter(|job| job.has_lacked_files(true)).count() == 0 || self.halt.is_due() {
+            if jobs.filter(|job| job.has_lacked_files()).count() == 0 || self.halt.is_due() {
                 return result;
             }
         }

@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::bulk::StandIns;
+use super::bulk::{StandIns, unnoticed};
 use super::copy::{Copier, remove};
 use super::watcher::Watcher;
 
@@ -158,8 +158,10 @@ impl Stamp {
 /// Bytecode is left out: it checks itself against its source, and keeping it makes the next start faster.
 fn list(folder: &Path) -> Listing {
     let entries =
-        fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.file_name() != "__pycache__");
-    entries.filter_map(|entry| Some((entry.file_name(), Stamp::of(&entry.metadata().ok()?)))).collect()
+        || fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.file_name() != "__pycache__");
+    unnoticed(folder, || {
+        entries().filter_map(|entry| Some((entry.file_name(), Stamp::of(&entry.metadata().ok()?)))).collect()
+    })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Small SVG charts. Marks differ in shape as well as in colour.
 
-use flakelab_history::views::{Day, Mark, Timeline};
+use flakelab_history::views::{Day, LEGEND, Mark, STRIP, Timeline};
 use maud::{Markup, html};
 
 use super::{duration, short};
@@ -26,7 +26,7 @@ fn mark(mark: Mark, x: usize, y: usize) -> Markup {
 }
 
 pub fn strip(marks: &[Mark]) -> Markup {
-    let width = 30 * STEP;
+    let width = STRIP * STEP;
     let label =
         format!("failed in {} of its last {} runs", marks.iter().filter(|mark| mark.is_failure()).count(), marks.len());
     html! {
@@ -37,14 +37,7 @@ pub fn strip(marks: &[Mark]) -> Markup {
 }
 
 pub fn legend() -> Markup {
-    let marks = [
-        (Mark::Pass, "passed"),
-        (Mark::Flake, "flaky failure"),
-        (Mark::Regression, "regressed"),
-        (Mark::Fail, "other failure"),
-        (Mark::Skip, "skipped, or an outage"),
-    ];
-    html! { ul.legend { @for (kind, label) in marks { li { svg width="8" height=(HEIGHT) aria-hidden="true" { (mark(kind, 1, 0)) } (label) } } } }
+    html! { ul.legend { @for (kind, label) in LEGEND { li { svg width="8" height=(HEIGHT) aria-hidden="true" { (mark(kind, 1, 0)) } (label) } } } }
 }
 
 /// One row for each environment, and one column for each commit.

@@ -1,5 +1,5 @@
 use flakelab_diagnosis::text;
-use flakelab_history::views::{Status, TestHistory};
+use flakelab_history::views::{Status, TIMED_RUNS, TestHistory};
 use flakelab_reports::Status as Outcome;
 use maud::{Markup, html};
 
@@ -8,7 +8,6 @@ use super::{Frame, badge, charts, duration, finding, message, name, quarantine, 
 const COMMITS: usize = 120;
 const LISTED_RUNS: usize = 10;
 const LISTED_MESSAGES: usize = 10;
-const TIMED_RUNS: usize = 40;
 
 pub fn test(frame: &Frame, history: &TestHistory) -> Markup {
     let test = &history.ranked;
@@ -48,7 +47,7 @@ pub fn test(frame: &Frame, history: &TestHistory) -> Markup {
             section.card {
                 h2 { "Diagnosis" }
                 p.quiet { "None yet. For a pytest or Go test, this finds the cause:" }
-                (finding::command(&format!("flakelab hunt --only '{}'", test.test.replace('\'', r"'\''"))))
+                (finding::command(&format!("flakelab hunt --only {}", flakelab_diagnosis::shell::quote(&test.test))))
             }
         }
         @if !history.failures.is_empty() {

@@ -85,7 +85,9 @@ pub async fn guard(
             format!("Use at most {LONGEST_PROJECT} bytes."),
         ));
     }
-    request.extensions_mut().insert(Caller { history: app.history.of(&project), token });
+    // The first token may have been made since the server started.
+    let history = if needs_token { app.history.of(&project).shared() } else { app.history.of(&project) };
+    request.extensions_mut().insert(Caller { history, token });
     Ok(next.run(request).await)
 }
 

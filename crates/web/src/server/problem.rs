@@ -1,5 +1,7 @@
 //! Why a request was not served: as JSON for the API, and as a page for a browser.
 
+use std::io::Write;
+
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
@@ -34,7 +36,7 @@ impl From<anyhow::Error> for Problem {
         if let Some(UserError { cause, next_step }) = error.downcast_ref() {
             return Self::new(StatusCode::BAD_REQUEST, cause, next_step);
         }
-        super::webhook::log(&format!("a request failed: {error:#}"));
+        log(&format!("a request failed: {error:#}"));
         Self::new(
             StatusCode::INTERNAL_SERVER_ERROR,
             "the server could not use its database",
@@ -77,4 +79,8 @@ pub async fn explained(response: Response, is_api: bool) -> Response {
         pages::problem(&problem.error, &problem.next_step)
     };
     (status, Html(page.into_string())).into_response()
+}
+
+pub fn log(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", line.replace(char::is_control, " "));
 }

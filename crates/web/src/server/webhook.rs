@@ -1,9 +1,8 @@
 //! Tells a Slack-compatible webhook, once each, of a new flaky test, a regression, and a test that can leave quarantine.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use flakelab_diagnosis::{UserError, text};
@@ -12,6 +11,7 @@ use flakelab_history::{Filter, History, Local};
 use serde_json::json;
 use ureq::http::Uri;
 
+use super::problem::log;
 use crate::client::{Remote, agent};
 use crate::pages::{Address, short};
 
@@ -29,12 +29,18 @@ impl Webhook {
         })?;
         let (sender, changed) = mpsc::channel();
         std::thread::spawn(move || {
+            let mut last_round = Instant::now();
             loop {
-                let projects: BTreeSet<_> = match changed.recv_timeout(ROUNDS) {
+                let mut projects: BTreeSet<_> = match changed.recv_timeout(ROUNDS.saturating_sub(last_round.elapsed()))
+                {
                     Ok(project) => std::iter::once(project).chain(changed.try_iter()).collect(),
-                    Err(RecvTimeoutError::Timeout) => history.store.projects().into_iter().flatten().collect(),
+                    Err(RecvTimeoutError::Timeout) => BTreeSet::new(),
                     Err(RecvTimeoutError::Disconnected) => return,
                 };
+                if last_round.elapsed() >= ROUNDS {
+                    last_round = Instant::now();
+                    projects.extend(history.store.projects().into_iter().flatten());
+                }
                 for error in projects
                     .iter()
                     .filter_map(|project| notify(&history.of(project), &url, public_url.as_deref()).err())
@@ -100,8 +106,4 @@ fn notify(history: &Local, url: &Uri, public_url: Option<&str>) -> Result<()> {
 /// Slack's three control characters, so that a test's name cannot mention anyone or make a link.
 fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace(char::is_control, " ")
-}
-
-pub fn log(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", line.replace(char::is_control, " "));
 }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use console::style;
+use flakelab_diagnosis::shell;
 use flakelab_history::context::Repository;
 use flakelab_history::quarantine::{self, Entry};
 use flakelab_history::views::{Standing, Status};
 use flakelab_history::{Evidence, Upload, write_atomically};
 use flakelab_reports::files;
 use flakelab_runners::recording::{Recording, record};
-use flakelab_runners::shell;
 use serde_json::json;
 
 use self::gate::Gate;
