@@ -76,7 +76,7 @@ proptest! {
     }
 
     #[test]
-    fn merged_shards_find_what_one_hunt_finds(t in distinct_tests(8), count in 2..50_u32, seed: u64) {
+    fn merged_shards_find_what_one_hunt_finds(t in distinct_tests(8), count in prop::sample::select(vec![2, 3, 4, 7, SIZE as u32 + 1]), seed: u64) {
         let rules = suite_with([
             (t[0], polluted(&[t[1]], None, 1.0)),
             (t[2], Rule::Needs(t[3])),

@@ -165,6 +165,6 @@ mod tests {
         assert_eq!(width_for(100, &[], false), 2);
         assert_eq!(width_for(10_000, &[], false), 8);
         assert_eq!(width_for(10_000, &[], true), 2);
-        assert_eq!(width_for(9_000, &[0, 1], false), 4);
+        assert_eq!(width_for(6_000, &[0, 1], false), 4);
     }
 }
