@@ -78,3 +78,20 @@ def test_the_rest_is_not_there(): assert os.path.islink("build/unused")
     assert_eq!(finding(&report, "test_writes")["causes"], json!(["leftover"]));
     assert_eq!(project.read("build/written/file"), "built");
 }
+
+#[test]
+fn one_named_test_is_explained_without_the_rest_of_a_large_suite() {
+    let source = r#"
+import os, pytest
+STATE = []
+def test_victim(): assert not STATE
+@pytest.mark.parametrize("n", range(400))
+def test_many(n):
+    if n == 123: STATE.append(n)
+    if n == 200: os.makedirs(os.environ["OUTSIDE"] + "/reached", exist_ok=True)
+"#;
+    let project = Project::new(&[("test_a.py", source)]);
+    let report = project.hunt("--only test_victim");
+    assert_eq!(finding(&report, "test_victim")["culprits"], json!(["test_a.py::test_many[123]"]));
+    assert!(!project.outside.join("reached").exists());
+}

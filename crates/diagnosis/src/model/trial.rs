@@ -22,6 +22,9 @@ pub struct Trial<T = TestId> {
     /// Keep the whole output of each failure.
     #[serde(skip)]
     pub keeps_output: bool,
+    /// The last test also comes up earlier, and the trial may end as soon as it fails.
+    #[serde(skip)]
+    pub ends_at_failure: bool,
     /// Use a new process, not a prepared one.
     #[serde(skip)]
     pub fresh: bool,
@@ -117,7 +120,7 @@ pub enum Probe {
     None,
     /// Note each test's [`Habits`](crate::Habits).
     Watch,
-    /// Add one to the random seed each time a test comes up again, and stop repeating it once it fails.
+    /// Add one to the random seed each time a test comes up again.
     Reseed,
     /// Before the last test, list what the others changed, and put back the changes named in `restore`.
     Explain { depth: Depth, restore: Vec<String> },
@@ -149,6 +152,14 @@ impl Trial {
     /// This trial with `before` running first.
     pub fn after(&self, before: &[TestId]) -> Self {
         Self { tests: [before, &self.tests].concat(), ..self.clone() }
+    }
+
+    /// This trial's test after each of the stretches, all in one process.
+    pub fn checking_after(&self, stretches: &[&[TestId]]) -> Self {
+        Self {
+            tests: stretches.iter().flat_map(|stretch| [stretch, &self.tests[..]].concat()).collect(),
+            ..self.clone()
+        }
     }
 
     pub fn without(&self, setting: &Setting) -> Self {
@@ -201,6 +212,7 @@ impl<T> Trial<T> {
             }),
             probe: self.probe.clone(),
             keeps_output: self.keeps_output,
+            ends_at_failure: self.ends_at_failure,
             fresh: self.fresh,
             patience: self.patience,
             early_fixtures: self.early_fixtures.clone(),

@@ -56,8 +56,8 @@ class Trial:
                     _renew(item)
                 if self.request["probe"] == "reseed":
                     self._seed += 1
-                    if relay.last_failed:
-                        break
+                if self.request["ends_at_failure"] and item is order[-1] and relay.last_failed:
+                    break
         finally:
             # Also after an interrupt, so that fixtures can drop their databases and stop their servers.
             with contextlib.suppress(BaseException):

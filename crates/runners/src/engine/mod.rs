@@ -214,7 +214,9 @@ impl<'a> Engine<'a> {
     fn run_all(&self, job: &mut Job, trial: &Trial) -> Result<Run> {
         let mut recorder = self.recorder(job, trial);
         self.runner.run(job, trial, &mut recorder)?;
-        while std::mem::take(&mut recorder.was_cut_short) && trial.probe != Probe::Reseed {
+        let has_its_failure =
+            |run: &Run| trial.ends_at_failure && trial.tests.last().is_some_and(|&last| run.outcome(last).failed());
+        while std::mem::take(&mut recorder.was_cut_short) && !has_its_failure(&recorder.run) {
             let mut done: HashMap<TestId, usize> = HashMap::new();
             recorder.run.results.iter().for_each(|result| *done.entry(result.test).or_default() += 1);
             let mut rest = trial.clone();

@@ -135,6 +135,7 @@ impl Pytest {
             tests: named(&trial.tests),
             elsewhere: Vec::new(),
             fork,
+            ends_at_failure: trial.ends_at_failure,
             keeps_output: trial.keeps_output,
             random_seed: applied.random_seed,
             probe: &trial.probe,

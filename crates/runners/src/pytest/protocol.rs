@@ -28,6 +28,7 @@ pub struct Request<'a> {
     /// The tests of each further worker.
     pub elsewhere: Vec<Vec<Named<'a>>>,
     pub fork: bool,
+    pub ends_at_failure: bool,
     pub keeps_output: bool,
     pub random_seed: u32,
     pub probe: &'a Probe,

@@ -61,10 +61,7 @@ fn turning_stretch<'s>(
         return Ok(None);
     }
     let stretches: Vec<_> = suspects.chunks(suspects.len().div_ceil(checkpoints)).collect();
-    let checked = |part: &[&[TestId]]| Trial {
-        tests: part.iter().flat_map(|stretch| [stretch, &[test][..]].concat()).collect(),
-        ..context.clone()
-    };
+    let checked = |part: &[&[TestId]]| Trial { ends_at_failure: *want != Want::Pass, ..context.checking_after(part) };
     let runs = prober.run(&stretches.chunks(CHECKPOINTS).map(checked).collect::<Vec<_>>())?;
     let mut results = stretches
         .chunks(CHECKPOINTS)

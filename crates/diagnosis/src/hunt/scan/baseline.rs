@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
-use super::{orders, sweeps};
+use super::{Scan, orders, sweeps};
 use crate::hunt::session::Session;
-use crate::{Cause, Dimension, Stage, Stop, TestId, Trial, first_run};
+use crate::{Cause, Dimension, Habits, Probe, Stage, Stop, TestId, TestResult, Trial, first_run};
+
+const CHECKPOINTS: usize = 32;
+/// For a test to be worth running at each of them.
+const QUICK: Duration = Duration::from_millis(100);
 
 /// Learns each test's duration and habits.
 pub fn baseline(session: &mut Session) -> Result<(), Stop> {
@@ -13,7 +17,7 @@ pub fn baseline(session: &mut Session) -> Result<(), Stop> {
         !session.tries(Dimension::Order, Cause::Polluted) && session.tries(Dimension::Parallel, Cause::Parallel);
     let order = if needs_all { session.suite.ids().collect() } else { orders::up_to_own(session, session.suite.ids()) };
     let order = orders::wanted_last(session, order);
-    let trial = Trial { fresh: session.avoids_forks, ..Trial::of(order) };
+    let trial = Trial { fresh: session.avoids_forks, ..with_checkpoints(session, order)? };
     session.lab.announce(Stage::Baseline { tests: trial.tests.len() });
     let mut expected = sweeps::conditions(session);
     if session.wants_few() {
@@ -32,6 +36,35 @@ pub fn baseline(session: &mut Session) -> Result<(), Stop> {
     let expected = (sweeps + session.allowance(1.5)) / session.options.jobs.clamp(1, 8) as u32;
     session.lab.announce(Stage::Planned { failed: session.candidates().len(), took, expected });
     Ok(())
+}
+
+/// When one test is wanted, runs it again and again along the way. Its first failure then points at a short stretch
+/// of the suite, and the rest may never have to run.
+fn with_checkpoints(session: &mut Session, order: Vec<TestId>) -> Result<Trial, Stop> {
+    let (&[test], true) = (&session.wanted()[..], session.wants_few() && session.suite.watchable) else {
+        return Ok(Trial::of(order));
+    };
+    if order.len() < 10 * CHECKPOINTS {
+        return Ok(Trial::of(order));
+    }
+    let is_harmless = |result: &TestResult| {
+        let keeps_to_itself = |it: &Habits| it.leaks.is_empty() && !it.writes_files && !it.uses_service;
+        result.outcome.passed() && result.duration < QUICK && result.habits.as_deref().is_none_or(keeps_to_itself)
+    };
+    let twice = Trial { probe: Probe::Watch, ends_at_failure: true, ..Trial::of([test, test]) };
+    if !session.run_solo(&twice)?.results.iter().all(is_harmless) {
+        return Ok(Trial::of(order));
+    }
+    let others = &order[..order.len() - 1];
+    let stretches: Vec<_> = std::iter::once(&[][..]).chain(others.chunks(others.len().div_ceil(CHECKPOINTS))).collect();
+    Ok(Trial { ends_at_failure: true, ..Trial::of([test]).checking_after(&stretches) })
+}
+
+/// The whole suite after all, if the baseline ended at a failure that could not be explained.
+pub fn rest(session: &mut Session) -> Result<Scan, Stop> {
+    let ended_early = session.wants_few() && session.own().any(|test| !session.sightings.has_run(test));
+    let order = orders::wanted_last(session, orders::up_to_own(session, session.own()));
+    Ok(Scan::of((ended_early && session.suite.watchable).then(|| Trial::of(order).probing(Probe::Watch))))
 }
 
 /// Whether one of the suspects keeps failing in a fork and passing in a fresh process.

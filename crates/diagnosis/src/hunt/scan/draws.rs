@@ -40,7 +40,8 @@ fn search(session: &mut Session) -> Result<Scan, Stop> {
         stretches.extend((0..seeds).step_by(step as usize).map(|done| (test, first + done, step.min(seeds - done))));
     }
     let repeated = |&(test, first, seeds): &(TestId, u32, u32)| {
-        Trial::of(vec![test; seeds as usize]).under(&[Setting::RandomSeed(first)]).probing(Probe::Reseed)
+        let trial = Trial::of(vec![test; seeds as usize]).under(&[Setting::RandomSeed(first)]);
+        Trial { probe: Probe::Reseed, ends_at_failure: true, ..trial }
     };
     let runs = session.run(&stretches.iter().map(repeated).collect::<Vec<_>>())?;
 

@@ -22,7 +22,8 @@ pub use self::sweeps::conditions;
 type Step = fn(&mut Session) -> Result<Scan, Stop>;
 
 /// Each step plans with what the steps before it saw.
-pub const STEPS: [Step; 13] = [
+pub const STEPS: [Step; 14] = [
+    baseline::rest,
     sweeps::known_orders,
     sweeps::named_tests_alone,
     draws::for_named_tests,
