@@ -111,6 +111,11 @@ impl<'a> Session<'a> {
         shard.map_or(self.suite.ids(), |shard| shard.stretch(self.suite))
     }
 
+    /// Otherwise this is a shard whose baseline ends early.
+    pub fn has_the_last_test(&self) -> bool {
+        self.own().end == self.suite.tests.len()
+    }
+
     pub fn wanted(&self) -> Vec<TestId> {
         self.options.wanted(self.suite)
     }

@@ -81,7 +81,13 @@ impl Knowledge {
     pub(super) fn cost(&self, trial: &Trial) -> Cost {
         // Tests that take turns gain nothing from waiting side by side.
         let cost = |known: &Known| if known.reaches_outside { Cost::of(known.cost.busy, 0) } else { known.cost };
-        trial.involved().map(|&test| cost(&self.tests[test])).sum()
+        let delay = |setting: &Setting| match *setting {
+            Setting::StartDelay(millis) | Setting::WakeDelay(millis) => {
+                Cost::of(Duration::from_millis(millis.into()), millis)
+            }
+            _ => Cost::default(),
+        };
+        trial.involved().map(|&test| cost(&self.tests[test])).chain(trial.conditions.iter().map(delay)).sum()
     }
 
     pub(super) fn cost_of_fixtures(&self, trial: &Trial) -> Cost {

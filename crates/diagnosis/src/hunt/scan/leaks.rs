@@ -1,18 +1,23 @@
 //! The suite after the tests that leave state changed. This finds the victims that reordering misses, because a
 //! test that cleans up usually gets in between.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Scan, orders};
 use crate::hunt::session::{Purpose, Session};
 use crate::{Cause, Conditions, Dimension, Habits, Probe, Stop, TestId, Trial};
 
-/// Watches this run too: a cleaner shows itself only when there is something to clean.
-pub fn after_leakers(session: &mut Session) -> Result<Scan, Stop> {
-    let first = batches(session).into_iter().next();
-    let tests = followers(session, 0.5);
-    Ok(Scan::of(first.map(|batch| trial(session, &batch, tests).probing(Probe::Watch))))
+const AFTER_EACH: &str = "running straight after each leaker";
+
+/// This run is watched too: a cleaner shows itself only when there is something to clean.
+pub fn after_leakers(session: &Session) -> Option<Trial> {
+    let first = batches(session).into_iter().next()?;
+    Some(trial(session, &first, followers(session, 0.5)).probing(Probe::Watch))
+}
+
+/// That run goes with the sweeps, unless it takes one of them to meet every leaker.
+pub fn after_late_leakers(session: &mut Session) -> Result<Scan, Stop> {
+    Ok(Scan::of(after_leakers(session).filter(|_| !session.has_the_last_test())))
 }
 
 pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
@@ -46,16 +51,16 @@ pub fn without_cleaners(session: &mut Session) -> Result<Scan, Stop> {
 }
 
 /// Where one test cleans up, its neighbours often do too, as through a shared helper. Only the first of them to
-/// follow the leaker is exposed, so each gets a trial in which it is the first.
+/// follow the leaker is exposed, so each gets a turn at being the first.
 pub fn straight_after(session: &mut Session) -> Result<Scan, Stop> {
     let leaks =
         session.suite.ids().rev().flat_map(|test| session.habits[test].leaks.iter().map(move |name| (name, test)));
     let first_leakers: HashMap<_, _> = leaks.collect();
-    let (mut leakers, mut units) = (Vec::new(), HashSet::new());
+    let (mut leakers, mut units) = (BTreeSet::new(), HashSet::new());
     for (cleaner, habits) in all_habits(session).filter(|_| session.tries(Dimension::Order, Cause::Polluted)) {
         for &leaker in habits.cleans.iter().filter_map(|name| first_leakers.get(name)) {
             units.insert(&session.suite.tests[cleaner].unit);
-            leakers.extend((!leakers.contains(&leaker)).then_some(leaker));
+            leakers.insert(leaker);
         }
     }
     let mut tests = orders::sampled(session, session.wanted());
@@ -63,15 +68,28 @@ pub fn straight_after(session: &mut Session) -> Result<Scan, Stop> {
         units.contains(&session.suite.tests[test].unit)
             && !session.sightings.of(test).any(|it| it.outcome().failed() && it.trial().parallel.is_none())
     });
-    let pairs = leakers.iter().flat_map(|&leaker| tests.iter().map(move |&test| [leaker, test]));
-    let trials: Vec<_> = pairs.filter(|[leaker, test]| leaker != test).take(20_000).map(Trial::of).collect();
-    // That is enough for all the pairs of a small suite, but only in forks.
-    let extra = if session.forks() { Duration::from_secs(2) } else { Duration::ZERO };
-    Ok(Scan::of(trials).rationed(
-        session.allowance(1.0) + extra,
-        Dimension::Order,
-        "running straight after each leaker",
-    ))
+    // Leaking anew before each test of one process costs a tenth of a trial for each, but is unfair to both. A test
+    // that fails there is given a proper trial.
+    let (mut left, mut chains) = (session.allowance(1.0), Vec::new());
+    let mut left_out = HashSet::new();
+    for &leaker in &leakers {
+        let cost = |test: TestId| session.durations[leaker] + session.durations[test];
+        let others: Vec<_> = tests.iter().copied().filter(|&test| test != leaker).collect();
+        let mut chosen = orders::affordable_at(others.clone(), left / (leakers.len() - chains.len()) as u32, cost);
+        chosen.sort_unstable();
+        left_out.extend(others.into_iter().filter(|test| chosen.binary_search(test).is_err()));
+        let chain = Trial::of(chosen.into_iter().flat_map(|test| [leaker, test]));
+        left = left.saturating_sub(session.cost(&chain));
+        chains.push(chain);
+    }
+    session.leave_untried(Dimension::Order, AFTER_EACH, left_out.len());
+    chains.retain(|chain| !chain.tests.is_empty());
+    let runs = session.run(&chains)?;
+    let failures = chains.iter().zip(&runs).flat_map(|(chain, run)| {
+        let failed = run.results.iter().filter(|result| result.outcome.failed() && result.test != chain.tests[0]);
+        failed.map(|result| Trial::of([chain.tests[0], result.test]))
+    });
+    Ok(Scan::of(failures).rationed(session.allowance(1.0), Dimension::Order, AFTER_EACH))
 }
 
 fn all_habits<'s>(session: &'s Session) -> impl Iterator<Item = (TestId, &'s Habits)> {

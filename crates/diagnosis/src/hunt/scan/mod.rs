@@ -29,7 +29,7 @@ pub const STEPS: [Step; 14] = [
     draws::for_named_tests,
     sweeps::named_tests_under_conditions,
     sweeps::whole_suite,
-    leaks::after_leakers,
+    leaks::after_late_leakers,
     leaks::without_cleaners,
     leaks::straight_after,
     draws::for_the_suite,

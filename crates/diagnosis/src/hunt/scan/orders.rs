@@ -9,6 +9,9 @@ use rand::{Rng, RngExt};
 use crate::hunt::session::{Purpose, Session};
 use crate::{Suite, TestId};
 
+/// Tests that take less all count as equally quick.
+pub const QUICK: Duration = Duration::from_millis(20);
+
 /// Shuffles files, the classes in each, and the tests in those. Keeping each together sets its fixtures up once.
 pub fn shuffled(suite: &Suite, tests: &[TestId], rng: &mut impl Rng) -> Vec<TestId> {
     let mut ranks = HashMap::new();
@@ -48,7 +51,7 @@ pub fn by_worth(session: &Session, mut tests: Vec<TestId>) -> Vec<TestId> {
     tests.sort_by_cached_key(|&test| {
         let case = cases.entry(session.suite.tests[test].function()).and_modify(|count| *count += 1).or_insert(0);
         // Coarse, so that jitter in the baseline does not change the plan.
-        (*case, (session.durations[test].as_millis() / 20 + 1).ilog2())
+        (*case, (session.durations[test].as_millis() / QUICK.as_millis() + 1).ilog2())
     });
     tests
 }

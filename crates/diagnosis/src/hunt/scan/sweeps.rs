@@ -1,10 +1,11 @@
 //! Runs of the whole suite, each in a new order and under new conditions.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use rand::RngExt;
 
-use super::{Scan, moments, orders};
+use super::{Scan, leaks, moments, orders};
 use crate::hunt::session::{Purpose, Session};
 use crate::{Cause, Collect, Conditions, Dimension, Listing, Parallel, Probe, Setting, Stop, TestId, Trial};
 
@@ -39,7 +40,14 @@ pub fn named_tests_under_conditions(session: &mut Session) -> Result<Scan, Stop>
 }
 
 pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
-    let plan = plan(session);
+    let mut plan = plan(session);
+    if session.tries(Dimension::Seed, Cause::HashSeed) {
+        let mut seeds = vec![0; session.suite.tests.len()];
+        let seeded = plan.iter().filter(|trial| trial.conditions.moves(&Setting::HashSeed(0)));
+        seeded.flat_map(|trial| &trial.tests).for_each(|&test| seeds[test] += 1);
+        let left_out = session.wanted().into_iter().filter(|&test| seeds[test] < SWEEPS).count();
+        session.leave_untried(Dimension::Seed, "8 hash seeds", left_out);
+    }
     let readers = session.wanted_with(|habits| habits.reads_clock);
     if let Some(last) = plan.iter().rfind(|trial| trial.conditions.iter().any(|it| it.cause() == Cause::Clock)) {
         let included: std::collections::HashSet<_> = last.tests.iter().collect();
@@ -52,6 +60,11 @@ pub fn whole_suite(session: &mut Session) -> Result<Scan, Stop> {
             "{kept_apart} tests may talk to a service, so they never ran side by side; if each FLAKELAB_JOB gets its own database, --share-services allows it"
         );
         session.skip(Dimension::Parallel, why);
+    }
+    plan.extend(leaks::after_leakers(session).filter(|_| session.has_the_last_test()));
+    if !session.wants_few() && session.lab.budget_spent().is_none() {
+        // With the longest first, no job is left to finish one alone.
+        plan.sort_by_cached_key(|trial| Reverse(trial.parallel.is_some() || trial.probe == Probe::Watch));
     }
     Ok(Scan::of(plan))
 }
@@ -78,12 +91,13 @@ pub fn conditions(session: &Session) -> Vec<Conditions> {
 pub fn plan(session: &Session) -> Vec<Trial> {
     let reorders = session.tries(Dimension::Order, Cause::Polluted);
     let everything: Vec<TestId> = if reorders { session.own().collect() } else { session.wanted() };
-    let sample = sample(session);
+    let mut samples = samples(session);
     let mut rng = session.rng(Purpose::Shuffles);
 
     let mut trials = Vec::new();
     for (index, conditions) in conditions(session).into_iter().enumerate() {
-        let tests = if index < FULL_SWEEPS || session.options.thorough { &everything } else { &sample };
+        let is_full = index < FULL_SWEEPS || session.options.thorough;
+        let tests = &if is_full { everything.clone() } else { samples.next().unwrap_or_default() };
         let order = match index {
             _ if !reorders => tests.clone(),
             0 => orders::up_to_own(session, session.suite.ids().rev()),
@@ -175,18 +189,20 @@ fn spread(session: &Session) -> Vec<TestId> {
     tests
 }
 
-/// The tests for the later sweeps: those that have failed, those that read the clock, and then the quickest.
-fn sample(session: &Session) -> Vec<TestId> {
-    if is_quick(session) {
-        return session.wanted();
-    }
-    let mut tests = orders::by_worth(session, session.wanted_with(|habits| habits.reads_clock));
-    tests.extend(orders::sampled(session, session.wanted_with(|habits| !habits.reads_clock)));
+/// The tests for each later sweep: those that have failed, those that read the clock, and then the quickest. If not
+/// even the quickest all fit, they take turns.
+fn samples(session: &Session) -> impl Iterator<Item = Vec<TestId>> {
+    let readers = orders::by_worth(session, session.wanted_with(|habits| habits.reads_clock));
+    let mut others = orders::sampled(session, session.wanted_with(|habits| !habits.reads_clock));
+    let quickest = others.iter().take_while(|&&test| session.durations[test] < orders::QUICK).count();
+    let always = if session.wants_few() || is_quick(session) { session.wanted() } else { session.candidates() };
     let allowance = session.own_part(session.allowance(0.15) + Duration::from_millis(600));
-    let mut sample = orders::affordable(session, tests, allowance);
-    sample.extend(session.candidates());
-    sample.extend(if session.wants_few() { session.wanted() } else { Vec::new() });
-    sample.sort_unstable();
-    sample.dedup();
-    sample
+    std::iter::repeat_with(move || {
+        let mut sample = orders::affordable(session, [&readers[..], &others].concat(), allowance);
+        others[..quickest].rotate_left(sample.len().saturating_sub(readers.len()).min(quickest));
+        sample.extend(&always);
+        sample.sort_unstable();
+        sample.dedup();
+        sample
+    })
 }
