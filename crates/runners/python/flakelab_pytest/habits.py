@@ -121,7 +121,7 @@ class Habits:
         """Checks the state after every test, or after every few if that would slow the run by more than a tenth."""
         self._unchecked_tests += 1
         start = real.clock()
-        if self._time_checking > 0.2 + (start - self._began) / 10 and not is_last:
+        if self._time_checking > 0.3 + (start - self._began) / 10 and not is_last:
             return
         checked, self._unchecked_tests = self._unchecked_tests, 0
         self._report(checked, [(change.name, change.before, change.after) for change in self._state.advance()])

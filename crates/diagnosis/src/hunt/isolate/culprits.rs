@@ -1,6 +1,6 @@
 //! Finds which of the tests that ran before a candidate turn its outcome around.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::probing::{Prober, Want};
 use super::search::fewest_settings;
@@ -10,6 +10,8 @@ use crate::{Parallel, Stop, TestId, Trial};
 
 /// The most replays of a long list of tests for one candidate.
 const LONG_REPLAYS: u32 = 8;
+/// How many tests are tried singly in place of several culprits.
+const SINGLES: usize = 6;
 /// How often the candidate is tried along each job's part of a long list.
 const CHECKPOINTS: usize = 16;
 
@@ -32,7 +34,7 @@ pub fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u3
             };
             if let Some(suspects) = suspects {
                 let culprits = fewest_culprits(prober, context, suspects, want, tries.max(2))?;
-                let ordered = base.after(&culprits);
+                let ordered = base.after(&single_instead(prober, context, &culprits, want)?.unwrap_or(culprits));
                 let needs_settings = *context != base && !prober.shows(&ordered, want, tries.max(2))?;
                 return Ok(Some(if needs_settings {
                     fewest_settings(prober, &ordered, conditions, want, tries)?
@@ -43,6 +45,35 @@ pub fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u3
         }
     }
     Ok(None)
+}
+
+/// Several culprits may do together what one other test does by itself, which is the simpler thing to fix. It is
+/// likely to have had other victims, or to leak what they leak.
+fn single_instead(
+    prober: &mut Prober,
+    context: &Trial,
+    culprits: &[TestId],
+    want: &Want,
+) -> Result<Option<Vec<TestId>>, Stop> {
+    if culprits.len() < 2 {
+        return Ok(None);
+    }
+    let session = &prober.session;
+    let leaked: BTreeSet<_> = culprits.iter().flat_map(|&test| &session.habits[test].leaks).collect();
+    let known = session.known_culprits.iter().rev().filter(|known| known.len() == 1).map(|known| known[0]);
+    let leakers =
+        |name: &String| session.suite.ids().filter(|&test| session.habits[test].leaks.contains(name)).collect();
+    let mut alike: Vec<Vec<TestId>> = leaked.into_iter().map(leakers).collect();
+    // What many tests leak is seldom what matters.
+    alike.sort_by_key(Vec::len);
+    let mut seen: HashSet<_> = culprits.iter().copied().chain([prober.test]).collect();
+    let singles: Vec<_> = known
+        .chain(alike.concat())
+        .filter(|&it| seen.insert(it))
+        .take(SINGLES)
+        .map(|it| context.after(&[it]))
+        .collect();
+    Ok(prober.first_showing(&singles, want)?.map(|trial| trial.before().to_vec()))
 }
 
 /// Runs the candidate again and again along a long list, and returns the stretch after which its outcome first

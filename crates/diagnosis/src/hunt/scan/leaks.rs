@@ -2,6 +2,7 @@
 //! test that cleans up usually gets in between.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
 
 use super::{Scan, orders};
 use crate::hunt::session::{Purpose, Session};
@@ -70,7 +71,7 @@ pub fn straight_after(session: &mut Session) -> Result<Scan, Stop> {
     });
     // Leaking anew before each test of one process costs a tenth of a trial for each, but is unfair to both. A test
     // that fails there is given a proper trial.
-    let (mut left, mut chains) = (session.allowance(1.0), Vec::new());
+    let (mut left, mut chains) = (session.allowance(1.0) + Duration::from_secs(2), Vec::new());
     let mut left_out = HashSet::new();
     for &leaker in &leakers {
         let cost = |test: TestId| session.durations[leaker] + session.durations[test];

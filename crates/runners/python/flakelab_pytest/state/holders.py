@@ -16,6 +16,7 @@ from .change import UNSET, Change, Text, is_alike, is_same, show, type_module
 #: Bookkeeping by Python and pytest, which no test relies on.
 _NOISE = {"__builtins__", "__warningregistry__", "__annotations__", "__slotnames__", "__spec__", "__loader__"}
 _NOISE |= {"_abc_impl", "pytestmark", "last_type", "last_value", "last_traceback", "last_exc", "path_importer_cache"}
+_NOISE |= {"tearDown_exceptions"}
 _CACHE = type(functools.lru_cache(maxsize=1)(len))
 _CLASS_DICT, _MRO = type.__dict__["__dict__"].__get__, type.__dict__["__mro__"].__get__
 #: Of one container's items, how many are searched for further containers.
