@@ -1,7 +1,5 @@
 //! Delta debugging: from a list that has some effect, to a part of it in which every item is needed.
 
-use std::collections::HashSet;
-
 /// Shrinks `items`, which are known to have the effect, keeping their order.
 ///
 /// `has_effect` judges several candidates at once, so that they can run side by side. It may miss the effect now
@@ -11,7 +9,7 @@ pub fn shrink<T: Clone, E>(
     tries: u32,
     has_effect: impl FnMut(Vec<Vec<T>>) -> Result<Vec<bool>, E>,
 ) -> Result<Vec<T>, E> {
-    let mut search = Search { items, tries, has_effect, harmless: HashSet::new() };
+    let mut search = Search { items, tries, has_effect };
     let mut needed = search.narrow((0..items.len()).collect(), &[])?;
     // Halving assumes that adding items never takes the effect away. A test that cleans up breaks that.
     while needed.len() > 1 {
@@ -28,8 +26,6 @@ struct Search<'a, T, F> {
     items: &'a [T],
     tries: u32,
     has_effect: F,
-    /// The lists that have had their chances.
-    harmless: HashSet<Vec<usize>>,
 }
 
 impl<T: Clone, E, F: FnMut(Vec<Vec<T>>) -> Result<Vec<bool>, E>> Search<'_, T, F> {
@@ -47,25 +43,19 @@ impl<T: Clone, E, F: FnMut(Vec<Vec<T>>) -> Result<Vec<bool>, E>> Search<'_, T, F
         Ok([early, late].concat())
     }
 
-    fn first_with_effect(&mut self, mut candidates: Vec<Vec<usize>>, kept: &[usize]) -> Result<Option<Vec<usize>>, E> {
-        candidates.retain(|candidate| !self.harmless.contains(&joined(candidate, kept)));
-        for _ in 0..if candidates.is_empty() { 0 } else { self.tries } {
+    fn first_with_effect(&mut self, candidates: Vec<Vec<usize>>, kept: &[usize]) -> Result<Option<Vec<usize>>, E> {
+        for _ in 0..self.tries {
             let lists = candidates.iter().map(|candidate| self.pick(candidate, kept)).collect();
             if let Some(hit) = (self.has_effect)(lists)?.iter().position(|&effect| effect) {
                 return Ok(Some(candidates[hit].clone()));
             }
         }
-        self.harmless.extend(candidates.iter().map(|candidate| joined(candidate, kept)));
         Ok(None)
     }
 
     fn pick(&self, some: &[usize], more: &[usize]) -> Vec<T> {
-        joined(some, more).iter().map(|&place| self.items[place].clone()).collect()
+        let mut places = [some, more].concat();
+        places.sort_unstable();
+        places.iter().map(|&place| self.items[place].clone()).collect()
     }
-}
-
-fn joined(some: &[usize], more: &[usize]) -> Vec<usize> {
-    let mut places = [some, more].concat();
-    places.sort_unstable();
-    places
 }

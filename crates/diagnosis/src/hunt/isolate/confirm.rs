@@ -6,7 +6,7 @@ use super::probing::{Prober, Want};
 use crate::hunt::case::{Arm, Case, Factor, is_provoked};
 use crate::hunt::scan::moments;
 use crate::stats::{Tally, chance_of_coincidence};
-use crate::{Failure, Listing, Outcome, Setting, Stop, Trial};
+use crate::{Failure, Listing, Outcome, Setting, Stop, TestId, Trial};
 
 /// Five failures against five passes is one chance in 252.
 const CLEAN_RUNS: u32 = 5;
@@ -54,9 +54,9 @@ pub fn case(prober: &mut Prober, with: Trial, want: &Want) -> Result<Option<Case
     // The search took the failure to be certain. If it is not, a needless culprit may have slipped through.
     if let Factor::After(culprits) = &case.factor
         && culprits.len() > 1
-        && case.trigger.tally.passes() > 0
+        && (case.trigger.tally.passes() > 0 || has_failed_after_only_some(prober, culprits, want))
     {
-        let tries = case.trigger.tally.attempts_to_fail();
+        let tries = case.trigger.tally.attempts_to_fail().max(2);
         let fewer = fewest_culprits(prober, &case.control.trial, culprits, want, tries)?;
         if fewer.len() < culprits.len() {
             return self::case(prober, case.control.trial.after(&fewer), want);
@@ -70,6 +70,11 @@ pub fn case(prober: &mut Prober, with: Trial, want: &Want) -> Result<Option<Case
         prober.session.known_culprits.push(culprits);
     }
     Ok(Some(case))
+}
+
+fn has_failed_after_only_some(prober: &Prober, culprits: &[TestId], want: &Want) -> bool {
+    let mut failures = prober.session.sightings.of(prober.test).filter(|it| want.is_met_by(it.outcome()));
+    failures.any(|it| !it.follows(culprits) && culprits.chunks(1).any(|culprit| it.follows(culprit)))
 }
 
 pub fn pair(prober: &mut Prober, factor: Factor, trigger: Trial, control: Trial) -> Result<Option<Case>, Stop> {
