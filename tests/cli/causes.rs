@@ -234,3 +234,10 @@ def test_lock(worker_id, n):
 "#;
     assert_eq!(Project::new(&[("test_a.py", source)]).hunt("--dimensions parallel")["findings"], json!([]));
 }
+
+#[test]
+fn a_doctest_can_run_twice_in_one_process() {
+    let project = Project::new(&[("lib.py", "def two():\n    '''\n    >>> two()\n    2\n    '''\n    return 2\n")]);
+    let report = project.hunt("--thorough --dimensions repeat -- --doctest-modules");
+    assert_eq!(report["verdicts"]["deterministic_pass"], 1, "{report:#}");
+}

@@ -40,12 +40,14 @@ class Trial:
 
     def run(self, session: pytest.Session, items: Items, tests: list[tuple[str, pytest.Item]]) -> None:
         relay: Any = session.config.pluginmanager.get_plugin("flakelab-relay")
-        order = enforce_order(session, [item for _, item in tests])
+        order: list[Any] = enforce_order(session, [item for _, item in tests])
         self.begin(session, tests, order)
         relay.aliases = self._names
         relay.keeps_transcripts = self.request["keeps_output"]
         session.items = order
         last_place = {item: place for place, item in enumerate(order)}
+        # Running a doctest empties its names.
+        names = {item: dict(item.dtest.globs) for item in order if getattr(item, "dtest", None)}
         try:
             for place, (item, following) in enumerate(zip(order, [*order[1:], None])):
                 # Running an item again needs its function-scoped fixtures torn down first.
@@ -53,7 +55,7 @@ class Trial:
                     item=item, nextitem=item.parent if following is item else following
                 )
                 if place < last_place[item]:
-                    _renew(item)
+                    _renew(item, names.get(item))
                 if self.request["probe"] == "reseed":
                     self._seed += 1
                 if self.request["ends_at_failure"] and item is order[-1] and relay.last_failed:
@@ -147,9 +149,11 @@ def _turn_among_trials(has_workers: bool) -> Iterator[None]:
         setup.real.close(lock)
 
 
-def _renew(item: pytest.Item) -> None:
+def _renew(item: Any, doctest_names: dict[str, Any] | None) -> None:
     """Gives a method a new instance, as a second test would get. Hypothesis insists on the same one."""
     if getattr(item, "cls", None) is not None and not hasattr(getattr(item, "function", None), "hypothesis"):
         vars(item).pop("_instance", None)
         vars(item)["_obj"] = None
+    if doctest_names is not None:
+        item.dtest.globs = dict(doctest_names)
     item._report_sections.clear()
