@@ -40,14 +40,14 @@ class Trial:
 
     def run(self, session: pytest.Session, items: Items, tests: list[tuple[str, pytest.Item]]) -> None:
         relay: Any = session.config.pluginmanager.get_plugin("flakelab-relay")
-        order: list[Any] = enforce_order(session, [item for _, item in tests])
+        order = enforce_order(session, [item for _, item in tests])
         self.begin(session, tests, order)
         relay.aliases = self._names
         relay.keeps_transcripts = self.request["keeps_output"]
         session.items = order
         last_place = {item: place for place, item in enumerate(order)}
         # Running a doctest empties its names.
-        names = {item: dict(item.dtest.globs) for item in order if getattr(item, "dtest", None)}
+        names = {item: dict(doctest.globs) for item in order if (doctest := getattr(item, "dtest", None))}
         try:
             for place, (item, following) in enumerate(zip(order, [*order[1:], None])):
                 # Running an item again needs its function-scoped fixtures torn down first.
