@@ -108,3 +108,10 @@ fn the_next_run_clears_up_when_the_janitor_was_killed_too() {
     assert_eq!(copies(), 0);
     eventually("the test was killed", || is_gone(project.read("../pid").trim()));
 }
+
+#[test]
+fn a_test_file_that_no_command_could_name_is_not_counted_as_passed() {
+    let project = Project::new(&[("odd.py", POLLUTED), ("test_b.py", "def test_b(): pass\n")]);
+    let output = project.sh(r#"mv odd.py "$(printf 'test_caf\351.py')"; flakelab hunt --dimensions repeat"#);
+    output.expect(4).says("not valid UTF-8").says("0 flaky, 1 passed");
+}

@@ -6,7 +6,7 @@ from typing import Any, Iterable, Sequence
 
 import pytest
 
-from . import setup
+from . import channel, setup
 
 #: Plugins whose order is a rule, which a real run never breaks.
 ORDERING_PLUGINS = ("pytest_django", "pytest_order", "pytest_ordering", "pytest_depends")
@@ -26,7 +26,12 @@ class Items:
             self._cases.setdefault(_function(first), []).append(item)
 
     def describe(self) -> list[dict[str, Any]]:
-        return [_describe(name, item) for name, item in self._by_name.items()]
+        tests = [_describe(name, item) for name, item in self._by_name.items()]
+        # No report, and no command in one, could name such a file.
+        unnameable = {unit for unit in {test["unit"] for test in tests} if any("\udc80" <= c <= "\udcff" for c in unit)}
+        for unit in sorted(unnameable):
+            channel.send("uncollected", {"unit": unit, "error": "its path is not valid UTF-8; rename it"})
+        return [test for test in tests if test["unit"] not in unnameable]
 
     def find(self, tests: Iterable[Sequence[Any]]) -> list[tuple[str, pytest.Item]]:
         """Each test is a name and its place among its function's cases, for ids that differ in every process."""
