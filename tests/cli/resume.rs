@@ -60,3 +60,13 @@ fn in_git_a_spent_budget_can_be_resumed_until_a_tracked_file_changes() {
     assert_eq!(finding(&report, "test_victim")["culprits"], json!(["test_a.py::test_polluter"]));
     project.sh("echo new >data.txt; flakelab hunt --resume").expect(3).says("the code has changed");
 }
+
+#[test]
+fn changed_code_is_noticed_below_a_repository_of_dotfiles() {
+    let project = Project::new(&[("test_a.py", crate::usage::POLLUTED), ("../.gitignore", "*")]);
+    let home = project.outside.clone();
+    let project = project.with("HOME", home.display());
+    project.sh("cd; git init -q && git -c user.name=a -c user.email=a@b commit -qm a --allow-empty").expect(0);
+    project.sh("flakelab hunt --dimensions order --max-runs 2").expect(4);
+    project.sh("echo pass >>test_a.py; flakelab hunt --resume").expect(3).says("the code has changed");
+}

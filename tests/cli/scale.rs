@@ -33,7 +33,7 @@ def table(tmp_path_factory):
     assert_eq!(report["findings"].as_array().unwrap().len(), 1, "{report:#}");
     assert_eq!(found["culprits"], json!(["test_a.py::test_adds_a_row"]));
     assert_eq!(found["leaked_state"][0]["name"], "fixture table['rows']");
-    let trials = output.stderr.lines().filter(|line| line.contains(" ms  ") && !line.contains(" 0 tests")).count();
+    let trials = output.stderr.lines().filter(|line| line.contains(" ms  ") && !line.contains("getting ready")).count();
     (project.read("../builds").len(), trials)
 }
 

@@ -16,4 +16,4 @@ pub use engine::{Engine, Journal, Limits, Progress, Replay};
 pub use process::{Halt, janitor};
 pub use runner::{Runner, Target};
 pub use surroundings::is_zone;
-pub use workspace::{Workspace, project_root};
+pub use workspace::{Workspace, is_installed, project_root};

@@ -18,7 +18,7 @@ use flakelab_diagnosis::{Dimension, Suite, Test, TestId, UserError};
 use flakelab_history::context::fingerprint;
 use flakelab_history::digest;
 use flakelab_history::views::FailedRun;
-use flakelab_runners::Target;
+use flakelab_runners::{Target, is_installed};
 use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
@@ -118,7 +118,7 @@ impl Hunt {
         let shard = self.shard.resolve(self.resume || self.scope.names_tests())?;
         let mut request = Request { scope: self.scope.clone(), lab: self.lab.clone(), shard };
         let (root, _turn) = lab::take_turn()?;
-        let (began, code) = (Instant::now(), fingerprint(&root));
+        let (began, code) = (Instant::now(), fingerprint(&root, is_installed));
         let resumed = self.resume.then(|| Beginning::load(&request, &code)).transpose()?;
         if let Some(resumed) = &resumed {
             request = resumed.request.clone();

@@ -51,7 +51,7 @@ fn add(one: Entry, other: Entry, modes: u32) -> Entry {
     for Entry { row, failed } in [&one, &other] {
         tally.runs += failed.as_ref().map_or(row.pass_count / modes, |failed| failed.runs);
         tally.failures += failed.as_ref().map_or(0, |failed| failed.failures);
-        add_new(&mut messages, failed.iter().flat_map(|failed| failed.messages.clone()).collect());
+        add_new(&mut messages, failed.iter().flat_map(|failed| failed.messages.clone()));
     }
     let mut row = one.row;
     (row.status, row.pass_count) = (status, row.pass_count + other.row.pass_count);

@@ -16,7 +16,7 @@ use flakelab_diagnosis::stress::{Options, Order, Status, stress};
 use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, Test, TestId, Trial, first_run};
 use flakelab_history::context::fingerprint;
 use flakelab_history::digest;
-use flakelab_runners::Target;
+use flakelab_runners::{Target, is_installed};
 
 pub use self::merge::merge;
 use self::summary::{Entry, Failed, Summary};
@@ -116,7 +116,7 @@ impl Stress {
     pub fn run(self) -> Result<Exit> {
         let shard = self.shard.resolve(!self.only.is_empty())?;
         let (root, _turn) = lab::take_turn()?;
-        let code = shard.map(|_| fingerprint(&root)).unwrap_or_default();
+        let code = shard.map(|_| fingerprint(&root, is_installed)).unwrap_or_default();
         let label = |suite: &Suite| {
             let tests = digest(suite.tests.iter().map(Test::function));
             Some(shard::label(shard?, &code, (tests, &self.only, self.count(), self.race, &self.lab.arguments)))

@@ -10,6 +10,7 @@ mod sightings;
 mod wording;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::{Timestamp, ZonedDateTime};
 
@@ -39,10 +40,15 @@ pub struct Options {
 impl Options {
     /// The tests that get a verdict.
     pub fn wanted(&self, suite: &Suite) -> Vec<TestId> {
-        match (&self.only, self.shard.unwrap_or(Shard::WHOLE)) {
-            (Some(only), shard) => shard.deal_by(only.clone(), |&test| test),
-            (None, shard) => shard.stretch(suite).collect(),
+        match &self.only {
+            Some(only) => self.shard.unwrap_or(Shard::WHOLE).deal_by(only.clone(), |&test| test),
+            None => self.stretch(suite).collect(),
         }
+    }
+
+    /// The whole suite, unless this is a shard of a hunt on all of it.
+    fn stretch(&self, suite: &Suite) -> Range<TestId> {
+        self.shard.filter(|_| self.only.is_none()).map_or(suite.ids(), |shard| shard.stretch(suite))
     }
 }
 
@@ -108,7 +114,7 @@ impl Hunt<'_> {
 
     fn has_every_answer(&self) -> bool {
         let is_explained = |test: &TestId| matches!(self.conclusions.get(test), Some(Conclusion::Explained(_)));
-        self.session.wants_few() && self.session.wanted().iter().all(|&test| is_explained(&test))
+        self.session.wants_few() && self.session.wanted().iter().all(is_explained)
     }
 
     fn diagnose(&mut self, scans_are_done: bool) -> Result<(), Stop> {

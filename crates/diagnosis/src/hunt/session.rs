@@ -9,12 +9,14 @@ use rand_chacha::ChaCha8Rng;
 use super::Options;
 use super::sightings::Sightings;
 use crate::report::Untried;
+use crate::report::merge::add_new;
 use crate::{Cause, Conditions, Dimension, Habits, Lab, Parallel, Pause, Run, Skipped, Stop, Suite, TestId, Trial};
 
 pub struct Session<'a> {
     pub lab: &'a mut dyn Lab,
     pub suite: &'a Suite,
     pub options: &'a Options,
+    own: Range<TestId>,
     pub sightings: Sightings,
     /// By test, from its first run. The time that it spent on costly shared fixtures is left out.
     pub habits: Vec<Habits>,
@@ -36,11 +38,11 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(lab: &'a mut dyn Lab, suite: &'a Suite, options: &'a Options) -> Self {
-        let is_asked_for = |skipped: &&Skipped| options.dimensions.contains(&skipped.dimension);
         Self {
             lab,
             suite,
             options,
+            own: options.stretch(suite),
             sightings: Sightings::new(suite.tests.len()),
             habits: vec![Habits::default(); suite.tests.len()],
             durations: vec![Duration::ZERO; suite.tests.len()],
@@ -50,7 +52,7 @@ impl<'a> Session<'a> {
             known_state: Vec::new(),
             set_up: Duration::ZERO,
             avoids_forks: false,
-            skipped: suite.skipped.iter().filter(is_asked_for).cloned().collect(),
+            skipped: skipped_from_the_start(suite, options),
             untried: Vec::new(),
         }
     }
@@ -58,6 +60,7 @@ impl<'a> Session<'a> {
     pub fn start_again_without_forks(&mut self) {
         self.avoids_forks = true;
         self.sightings = Sightings::new(self.suite.tests.len());
+        self.skipped = skipped_from_the_start(self.suite, self.options);
         (self.backgrounds, self.untried) = Default::default();
     }
 
@@ -68,7 +71,8 @@ impl<'a> Session<'a> {
     /// Keeps a scan's run, and learns about the tests that it is the first to reach.
     pub fn record(&mut self, trial: Trial, mut run: Run) {
         let mut has_learnt = false;
-        for result in run.results.iter_mut().filter(|result| !self.sightings.has_run(result.test)) {
+        // Backwards, so that a test which ran several times is known by its first run.
+        for result in run.results.iter_mut().rev().filter(|result| !self.sightings.has_run(result.test)) {
             let habits = result.habits.take().map_or_else(Habits::default, |habits| *habits);
             self.durations[result.test] = result.duration.saturating_sub(habits.building());
             self.habits[result.test] = habits;
@@ -105,10 +109,9 @@ impl<'a> Session<'a> {
         self.options.dimensions.contains(&dimension) && !self.suite.ruled_out.contains(&cause)
     }
 
-    /// The stretch of the suite that sweeps cover: all of it, unless this is a shard of a hunt on all of it.
+    /// The stretch of the suite that sweeps cover.
     pub fn own(&self) -> Range<TestId> {
-        let shard = self.options.shard.filter(|_| !self.wants_few());
-        shard.map_or(self.suite.ids(), |shard| shard.stretch(self.suite))
+        self.own.clone()
     }
 
     /// Otherwise this is a shard whose baseline ends early.
@@ -186,10 +189,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn skip(&mut self, dimension: Dimension, why: String) {
-        let skipped = Skipped { dimension, why };
-        if !self.skipped.contains(&skipped) {
-            self.skipped.push(skipped);
-        }
+        add_new(&mut self.skipped, [Skipped { dimension, why }]);
     }
 
     pub fn leave_untried(&mut self, dimension: Dimension, what: &str, tests: usize) {
@@ -197,6 +197,10 @@ impl<'a> Session<'a> {
             self.untried.push(Untried { dimension, what: what.into(), tests });
         }
     }
+}
+
+fn skipped_from_the_start(suite: &Suite, options: &Options) -> Vec<Skipped> {
+    suite.skipped.iter().filter(|skipped| options.dimensions.contains(&skipped.dimension)).cloned().collect()
 }
 
 pub enum Purpose {

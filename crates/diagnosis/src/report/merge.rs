@@ -23,7 +23,7 @@ pub fn merge(mut parts: Vec<Part<Report>>) -> Result<Report, UserError> {
     Ok(merged)
 }
 
-pub fn add_new<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
+pub fn add_new<T: PartialEq>(all: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
     for item in more {
         if !all.contains(&item) {
             all.push(item);

@@ -15,14 +15,16 @@ const TEST_FOLDERS: [&str; 3] = ["test", "tests", "testdata"];
 /// Of a longer file, the start and the length count.
 const LONGEST_READ: u64 = 1 << 20;
 
-pub fn fingerprint(root: &Path) -> String {
+/// What `is_installed` holds is not the project's code.
+pub fn fingerprint(root: &Path, is_installed: fn(&Path) -> bool) -> String {
+    // A repository further up, such as one of dotfiles, need not know the project's files.
     let repository = Repository::around(root);
-    let (tracked, mut files) = match repository.describe("HEAD") {
+    let (tracked, mut files) = match repository.describe("HEAD").filter(|_| repository.root == root) {
         Some(head) => {
             let untracked = repository.untracked().into_iter().map(PathBuf::from).filter(|file| is_source(file));
             (head.tree + &repository.edits(), untracked.collect())
         }
-        None => (String::new(), sources_below(root, Path::new(""))),
+        None => (String::new(), sources_below(root, Path::new(""), is_installed)),
     };
     files.sort();
     let contents = files.iter().map(|file| {
@@ -38,16 +40,16 @@ fn is_source(file: &Path) -> bool {
     file.extension().is_some_and(|ending| SOURCES.iter().any(|source| ending == *source))
 }
 
-fn sources_below(root: &Path, folder: &Path) -> Vec<PathBuf> {
+fn sources_below(root: &Path, folder: &Path, is_installed: fn(&Path) -> bool) -> Vec<PathBuf> {
     let is_for_tests = folder.iter().any(|name| TEST_FOLDERS.iter().any(|folder| name == *folder));
     let mut files = Vec::new();
     for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
         let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
-        if name.as_bytes().starts_with(b".") || name == "__pycache__" || name == "node_modules" {
+        if name.as_bytes().starts_with(b".") || name == "__pycache__" {
             continue;
         }
-        if kind.is_dir() && !["pyvenv.cfg", "conda-meta"].iter().any(|marker| entry.path().join(marker).exists()) {
-            files.extend(sources_below(root, &folder.join(name)));
+        if kind.is_dir() && !is_installed(&entry.path()) {
+            files.extend(sources_below(root, &folder.join(name), is_installed));
         } else if kind.is_file() && (is_for_tests || is_source(name.as_ref())) {
             files.push(folder.join(name));
         }

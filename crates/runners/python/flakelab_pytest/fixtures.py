@@ -44,8 +44,10 @@ class Builds:
 
     def __init__(self) -> None:
         self._builds: dict[object, Build] = {}
+        #: Spares most suites a look at every test's fixtures.
         self._has_costly = False
-        self._depth = 0
+        #: A fixture that is built while another is has its time counted in that one's.
+        self._unfinished = 0
         #: Counts whatever a fork would share with its siblings, such as a write outside the project.
         self.escapes = 0
         #: The costly builds since this was last reset.
@@ -54,14 +56,14 @@ class Builds:
     @contextlib.contextmanager
     def timing(self, definition: Any) -> Iterator[None]:
         stopwatch, before = Stopwatch(), self.escapes
-        self._depth += 1
+        self._unfinished += 1
         yield
-        self._depth -= 1
+        self._unfinished -= 1
         build = Build(*stopwatch.read(), is_contained=before == self.escapes)
         self._builds[definition] = build
         if build.seconds >= COSTLY_SECONDS:
             self._has_costly = True
-            if not self._depth:
+            if not self._unfinished:
                 self.seconds, self.idle = self.seconds + build.seconds, self.idle + build.idle
 
     def needs_of(self, item: pytest.Item, drawing: set[str]) -> dict[str, Any]:

@@ -19,9 +19,8 @@ ARRIVAL_SECONDS = 60
 class Overlap:
     """One test pauses at a use of a port or path; the other runs during that pause."""
 
-    def __init__(self, request: dict[str, Any], other: str, names: dict[str, str]) -> None:
+    def __init__(self, request: dict[str, Any], names: dict[str, str]) -> None:
         self._request = request
-        self._other = other
         self._names = names
         self._step = 0
         self._uses = 0
@@ -29,7 +28,7 @@ class Overlap:
 
     @contextlib.contextmanager
     def around(self, item: pytest.Item) -> Iterator[None]:
-        is_other = self._names[item.nodeid] == self._other
+        is_other = self._names[item.nodeid] == self._request["other"]
         role, partner = ("other", "own") if is_other else ("own", "other")
         pause = self._request["pause"] if isinstance(self._request["pause"], dict) else {}
         _signal(role)

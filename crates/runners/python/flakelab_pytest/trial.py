@@ -86,7 +86,7 @@ class Trial:
         if request["overlap"]:
             from .overlap import Overlap
 
-            self._add(session, Overlap(request["overlap"], request["elsewhere"][0][0][0], self._names))
+            self._add(session, Overlap(request["overlap"], self._names))
 
     def _add(self, session: pytest.Session, instrument: Instrument) -> None:
         self._instruments.append(instrument)

@@ -118,11 +118,10 @@ impl Knowledge {
         let margin = match trial.patience {
             Patience::Exactly(limit) => return limit,
             Patience::Full => return timeout,
-            _ if !known.has_run => return limits.first_timeout.min(timeout),
-            Patience::First => return limits.first_timeout.min(timeout),
-            Patience::Long => MARGIN_TO_ACCUSE,
+            Patience::Long if known.has_run => MARGIN_TO_ACCUSE,
             Patience::Usual if known.has_hung => MARGIN_ONCE_HUNG,
-            Patience::Usual => MARGIN,
+            Patience::Usual if known.has_run => MARGIN,
+            _ => return limits.first_timeout.min(timeout),
         };
         // The race detector slows code down up to twentyfold.
         let slowdown = if trial.conditions.contains(&Setting::Race) { 20 } else { 5 };

@@ -7,14 +7,15 @@ mod recorder;
 mod schedule;
 mod tasks;
 mod trials;
+mod warm_up;
 
 use std::fmt::Debug;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Conditions, Lab, Patience, Run, Stage, Stop, Trial};
+use flakelab_diagnosis::{Claim, Conditions, Lab, Run, Stage, Stop, Trial};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -113,8 +114,7 @@ impl<'a> Engine<'a> {
         are_commands: bool,
         perform: impl Fn(&mut Job, &Q) -> Result<A> + Sync,
     ) -> Vec<A> {
-        let is_a_warm_up = |question: &Q| trial(question).tests.is_empty();
-        let is_alone = questions.iter().filter(|it| !is_a_warm_up(it)).count() == 1 || self.most_jobs() == 1;
+        let is_alone = questions.len() == 1 || self.most_jobs() == 1;
         let known: Vec<Option<A>> = questions.iter().map(|question| self.journal.take(question, is_alone)).collect();
         let open: Vec<_> =
             questions.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it).collect();
@@ -129,17 +129,11 @@ impl<'a> Engine<'a> {
                 self.may_go_on();
                 return answer.unwrap_or_default();
             }
-            answer
-                .inspect(|answer| {
-                    if !is_a_warm_up(open[task]) {
-                        self.journal.record(open[task], is_alone, answer)
-                    }
-                })
-                .unwrap_or_else(|error| {
-                    self.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
-                    self.stop.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(Stop::Broken);
-                    A::default()
-                })
+            answer.inspect(|answer| self.journal.record(open[task], is_alone, answer)).unwrap_or_else(|error| {
+                self.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+                self.stop.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(Stop::Broken);
+                A::default()
+            })
         });
         let mut answers = answers.into_iter();
         known.into_iter().filter_map(|known| known.or_else(|| answers.next())).collect()
@@ -163,38 +157,20 @@ impl<'a> Engine<'a> {
 
 impl Lab for Engine<'_> {
     fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
-        // No other test may run beside the first run of the suite, but the other jobs can get ready meanwhile.
-        let is_first = matches!(trials, [first] if first.patience == Patience::First && !first.fresh);
-        let can_get_ready = self.runner.suite().forks && self.workspace.jobs() > 1 && self.limits.reset.is_none();
-        let mut warm_ups = Vec::new();
-        if is_first && can_get_ready && self.journal.answers() == 0 {
-            let conditions = std::iter::once(Conditions::default()).chain(self.expected.drain(..));
-            warm_ups.extend(conditions.map(|conditions| Trial { conditions, ..Trial::default() }));
-        }
-        let has_ended = AtomicBool::new(false);
         // In place, nothing would put back the files that one fork's teardown removes.
         let builds_early = self.runner.suite().forks && !self.workspace.project.in_place;
         let with_fixtures = |trial: &Trial| Trial {
             early_fixtures: if builds_early { self.knowledge.early_fixtures(trial) } else { Vec::new() },
             ..trial.clone()
         };
-        let batch: Vec<_> = trials.iter().map(with_fixtures).chain(warm_ups).collect();
-        let mut runs = self.share(
-            &batch,
-            |trial| trial,
-            false,
-            |job, trial| {
-                if trial.tests.is_empty() && has_ended.load(Relaxed) {
-                    return Ok(Run::default());
-                }
-                let began = Instant::now();
-                let run = self.perform(job, trial)?;
-                has_ended.fetch_or(!trial.tests.is_empty(), Relaxed);
-                self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), trial, &run));
-                Ok(run)
-            },
-        );
-        runs.truncate(trials.len());
+        let batch: Vec<_> = trials.iter().map(with_fixtures).collect();
+        let perform = |job: &mut Job, trial: &Trial| {
+            let began = Instant::now();
+            let run = self.perform(job, trial)?;
+            self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), trial, &run));
+            Ok(run)
+        };
+        let runs = self.warming_up(trials, || self.share(&batch, |trial| trial, false, perform));
         trials.iter().zip(&runs).for_each(|(trial, run)| self.knowledge.learn(trial, run));
         runs
     }

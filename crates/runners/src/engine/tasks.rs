@@ -44,10 +44,8 @@ impl Engine<'_> {
             || self.runner.is_exclusive()
             || knowledge.uses_service(trial)
             || knowledge.meets_new_tests(trial) && self.runner.suite().watchable;
-        // A trial without tests is there to prepare one more job.
-        let may_reuse = !is_command && !trial.tests.is_empty();
         Task {
-            prepared: (0..self.most_jobs()).filter(|&job| may_reuse && self.runner.is_prepared(job, trial)).collect(),
+            prepared: (0..self.most_jobs()).filter(|&job| !is_command && self.runner.is_prepared(job, trial)).collect(),
             should_wait: trial.patience == Patience::First || !is_common && running.total() < preparing.total() * 2,
             is_serial: touches_service && !self.limits.share_services
                 || (!has_turns || trial.parallel.is_some())

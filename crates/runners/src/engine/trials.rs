@@ -74,8 +74,9 @@ impl Engine<'_> {
             if rest.tests.is_empty() {
                 break;
             }
-            rest.early_fixtures
-                .retain(|_| self.knowledge.early_fixtures(&Trial::of([rest.tests[0]])) == trial.early_fixtures);
+            if self.knowledge.early_fixtures(&Trial::of([rest.tests[0]])) != trial.early_fixtures {
+                rest.early_fixtures.clear();
+            }
             self.prepare(job)?;
             recorder.next_process();
             self.runner.run(job, &rest, &mut recorder)?;

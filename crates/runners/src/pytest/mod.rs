@@ -146,7 +146,8 @@ impl Pytest {
         if let Some(Parallel::Beside { other, pause, over }) = &trial.parallel {
             let longest = trial.involved().map(|&test| recorder.knowledge.duration(test)).max().unwrap_or_default();
             request.elsewhere = vec![named(&[*other])];
-            request.overlap = Some(Overlap { pause: *pause, over, longest_pause: (STALL + longest).as_secs_f64() });
+            let longest_pause = (STALL + longest).as_secs_f64();
+            request.overlap = Some(Overlap { other: self.named(*other).0, pause: *pause, over, longest_pause });
             remove(&job.folder.join("meeting"))?;
             fs::create_dir(job.folder.join("meeting"))?;
         } else {

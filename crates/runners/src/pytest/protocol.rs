@@ -46,6 +46,7 @@ pub struct Delay {
 
 #[derive(Serialize)]
 pub struct Overlap<'a> {
+    pub other: &'a str,
     pub pause: Pause,
     pub over: &'a [String],
     pub longest_pause: f64,

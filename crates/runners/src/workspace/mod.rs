@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use flakelab_diagnosis::UserError;
 
 pub use self::bulk::Tripwire;
-pub use self::copy::remove;
+pub use self::copy::{is_installed, remove};
 pub use self::job::{Job, Overlay};
 use crate::Halt;
 use crate::process::janitor::{self, Janitor};

@@ -63,8 +63,8 @@ fn with_checkpoints(session: &mut Session, order: Vec<TestId>) -> Result<Trial, 
 /// The whole suite after all, if the baseline ended at a failure that could not be explained.
 pub fn rest(session: &mut Session) -> Result<Scan, Stop> {
     let ended_early = session.wants_few() && session.own().any(|test| !session.sightings.has_run(test));
-    let order = orders::wanted_last(session, orders::up_to_own(session, session.own()));
-    Ok(Scan::of((ended_early && session.suite.watchable).then(|| Trial::of(order).probing(Probe::Watch))))
+    let whole = || Trial::of(orders::wanted_last(session, session.own().collect())).probing(Probe::Watch);
+    Ok(Scan::of((ended_early && session.suite.watchable).then(whole)))
 }
 
 /// Whether one of the suspects keeps failing in a fork and passing in a fresh process.

@@ -37,9 +37,12 @@ pub fn wanted_last(session: &Session, mut order: Vec<TestId>) -> Vec<TestId> {
 /// As much of an order of the whole suite as can affect a shard's own tests. They meet what they would in one hunt.
 pub fn up_to_own(session: &Session, order: impl Iterator<Item = TestId>) -> Vec<TestId> {
     let (suite, own) = (session.suite, session.own());
-    // Each Go package has a process to itself.
-    let units: HashSet<_> = own.clone().map(|test| &suite.tests[test].unit).collect();
-    let mut order: Vec<_> = order.filter(|&test| suite.watchable || units.contains(&suite.tests[test].unit)).collect();
+    let mut order: Vec<_> = order.collect();
+    if !suite.watchable {
+        // Each Go package has a process to itself.
+        let units: HashSet<_> = own.clone().map(|test| &suite.tests[test].unit).collect();
+        order.retain(|&test| units.contains(&suite.tests[test].unit));
+    }
     order.truncate(order.iter().rposition(|test| own.contains(test)).map_or(0, |last| last + 1));
     order
 }
