@@ -241,3 +241,16 @@ fn a_doctest_can_run_twice_in_one_process() {
     let report = project.hunt("--thorough --dimensions repeat -- --doctest-modules");
     assert_eq!(report["verdicts"]["deterministic_pass"], 1, "{report:#}");
 }
+
+#[test]
+fn a_rare_draw_that_a_wide_fixture_keeps() {
+    // Under seed 1, no sweep draws this number.
+    let source = r#"
+import random, pytest
+@pytest.fixture(scope="module")
+def shelf(): return random.randrange(25)
+def test_shelf(shelf): assert shelf != 4
+"#;
+    let report = Project::new(&[("test_a.py", source)]).hunt("--dimensions seed");
+    assert_eq!(finding(&report, "test_shelf")["causes"], json!(["random"]));
+}

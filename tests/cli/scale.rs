@@ -95,3 +95,17 @@ def test_many(n):
     assert_eq!(finding(&report, "test_victim")["culprits"], json!(["test_a.py::test_many[123]"]));
     assert!(!project.outside.join("reached").exists());
 }
+
+#[test]
+fn a_named_test_that_is_checked_along_the_suite_is_known_by_its_first_run() {
+    // Under seed 1, no sweep draws this number.
+    let source = r#"
+import functools, random, pytest
+token = functools.lru_cache(lambda: random.randrange(25))
+def test_draws_once(): assert token() != 12
+@pytest.mark.parametrize("n", range(400))
+def test_many(n): pass
+"#;
+    let report = Project::new(&[("test_a.py", source)]).hunt("--only test_draws_once --dimensions seed");
+    assert_eq!(finding(&report, "test_draws_once")["causes"], json!(["random"]));
+}

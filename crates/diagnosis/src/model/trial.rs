@@ -120,7 +120,7 @@ pub enum Probe {
     None,
     /// Note each test's [`Habits`](crate::Habits).
     Watch,
-    /// Add one to the random seed each time a test comes up again.
+    /// Add one to the random seed each time a test comes up again, and end if it then draws nothing.
     Reseed,
     /// Before the last test, list what the others changed, and put back the changes named in `restore`.
     Explain { depth: Depth, restore: Vec<String> },

@@ -58,6 +58,8 @@ class Trial:
                     _renew(item, names.get(item))
                 if self.request["probe"] == "reseed":
                     self._seed += 1
+                    if not entropy.has_drawn() and place > 0:
+                        break
                 if self.request["ends_at_failure"] and item is order[-1] and relay.last_failed:
                     break
         finally:
@@ -68,7 +70,7 @@ class Trial:
     def begin(self, session: pytest.Session, tests: list[tuple[str, pytest.Item]], order: list[pytest.Item]) -> None:
         request = self.request
         self._names = {item.nodeid: name for name, item in tests}
-        entropy.begin_trial(is_watched=request["probe"] == "watch")
+        entropy.begin_trial(is_watched=request["probe"] in ("watch", "reseed"))
         if request["keeps_output"]:
             session.config.option.tbstyle = "short"
         if request["probe"] == "watch":

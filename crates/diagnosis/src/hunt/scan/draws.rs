@@ -51,8 +51,12 @@ fn search(session: &mut Session) -> Result<Scan, Stop> {
         if session.sightings.of(test).any(|seen| seen.outcome().failed() && seen.trial().tests == [test]) {
             continue;
         }
-        let Some(nth) = run.results.iter().position(|result| result.outcome.failed()) else { continue };
         let with_seed = move |nth: u32| Trial::of([test]).under(&[Setting::RandomSeed(first + nth)]);
+        let Some(nth) = run.results.iter().position(|result| result.outcome.failed()) else {
+            // The repeats end early if a cache or a wide fixture keeps the first draw.
+            unrepeatable.push((run.results.len() as u32..seeds).map(with_seed));
+            continue;
+        };
         let trial = with_seed(nth as u32);
         let run = session.run_solo(&trial)?;
         if !run.outcome(test).failed() {
@@ -60,7 +64,7 @@ fn search(session: &mut Session) -> Result<Scan, Stop> {
         }
         session.record(trial, run);
     }
-    // A test that cannot run twice in one process needs a process for each seed. They take turns.
+    // A test that cannot draw twice in one process needs a process for each seed. They take turns.
     while !unrepeatable.is_empty() {
         unrepeatable.retain_mut(|seeds| seeds.next().map(|trial| trials.push(trial)).is_some());
     }
