@@ -2,6 +2,7 @@
 
 use super::case::{Case, Factor};
 use super::isolate::{Prober, Want};
+use crate::report::merge::add_new;
 use crate::shrink::shrink;
 use crate::{Change, Depth, Probe, Stop, Trial};
 
@@ -72,9 +73,11 @@ impl Proof<'_, '_, '_> {
         Ok(Vec::new())
     }
 
-    fn undoes(&mut self, changes: &[Change]) -> Result<bool, Stop> {
-        let trials = vec![self.restoring(changes); self.tries as usize];
-        Ok(self.prober.judge(&trials, &self.undone)?.iter().all(|&undone| undone))
+    /// For each guess, whether putting it back turns the outcome around every time.
+    fn undo(&mut self, guesses: &[Vec<Change>]) -> Result<Vec<bool>, Stop> {
+        let tries = self.tries as usize;
+        let trials: Vec<_> = guesses.iter().flat_map(|guess| vec![self.restoring(guess); tries]).collect();
+        Ok(self.prober.judge(&trials, &self.undone)?.chunks(tries).map(|runs| !runs.contains(&false)).collect())
     }
 
     fn prove(&mut self, changes: &[Change]) -> Result<Option<Vec<Change>>, Stop> {
@@ -98,9 +101,12 @@ impl Proof<'_, '_, '_> {
         guesses.extend(singles.by_ref().take(SINGLES));
         // Shrinking favours later items, and the likeliest change comes first.
         guesses.extend((changes.len() > 1).then(|| changes.iter().rev().cloned().collect()));
-        for guess in guesses.into_iter().chain(singles) {
-            if self.undoes(&guess)? {
-                let mut needed = shrink(&guess, 1, |lists| lists.iter().map(|list| self.undoes(list)).collect())?;
+        guesses.extend(singles);
+        let mut distinct = Vec::new();
+        add_new(&mut distinct, guesses);
+        for batch in distinct.chunks(self.prober.session.options.jobs) {
+            if let Some(hit) = self.undo(batch)?.iter().position(|&undone| undone) {
+                let mut needed = shrink(&batch[hit], 1, |lists| self.undo(&lists))?;
                 needed.sort_by_key(|change| changes.iter().position(|ranked| ranked == change));
                 return Ok(Some(needed));
             }

@@ -19,6 +19,14 @@ pub fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u3
     let base = prober.base();
     let conditions = &sighting.trial().conditions;
     let contexts = if conditions.is_empty() { vec![base.clone()] } else { vec![base.clone(), base.under(conditions)] };
+    if sighting.trial().parallel.is_some() {
+        // Order seldom explains these, and only the whole lists can rule it out.
+        let replays: Vec<_> =
+            whole_lists(prober.test, sighting).iter().map(|list| base.under(conditions).after(list)).collect();
+        if !prober.judge(&replays, want)?.contains(&true) {
+            return Ok(None);
+        }
+    }
     for suspects in suspects(prober, sighting, want) {
         for context in &contexts {
             let replay = context.after(&suspects);
@@ -30,7 +38,7 @@ pub fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u3
             }
             let suspects = match turning_stretch(prober, context, &suspects, want)? {
                 Some(stretch) if prober.shows(&context.after(stretch), want, tries)? => Some(stretch),
-                _ => prober.shows(&replay, want, tries)?.then_some(&suspects[..]),
+                _ => prober.repeats(&replay, want, tries)?.then_some(&suspects[..]),
             };
             if let Some(suspects) = suspects {
                 let culprits = fewest_culprits(prober, context, suspects, want, tries.max(2))?;
@@ -114,9 +122,7 @@ pub fn fewest_culprits(
 /// Lists of tests to put before the candidate: the short, likely ones first, and at last all that ran before it.
 fn suspects(prober: &Prober, sighting: &Sighting, want: &Want) -> Vec<Vec<TestId>> {
     let session = &prober.session;
-    let mut all: Vec<TestId> = sighting.trial().earlier.iter().copied().filter(|&test| test != prober.test).collect();
-    all.retain(|test| sighting.predecessors().all(|ran| ran.test != *test));
-    all.extend(sighting.predecessors().map(|ran| ran.test));
+    let all = ran_before(prober.test, sighting);
     let only = |keep: &dyn Fn(TestId) -> bool| all.iter().copied().filter(|&test| keep(test)).collect::<Vec<_>>();
 
     let present: HashSet<_> = all.iter().collect();
@@ -143,12 +149,26 @@ fn suspects(prober: &Prober, sighting: &Sighting, want: &Want) -> Vec<Vec<TestId
         lists.iter_mut().for_each(|list| list.retain(|test| !failing.contains(test)));
         lists.push(only(&|test| !failing.contains(&test)));
     }
-    lists.push(all.clone());
-    if let Some(Parallel::Workers(_)) = sighting.trial().parallel {
-        lists.push(sighting.finished_elsewhere().map(|ran| ran.test).chain(all).collect());
-    }
-    lists.extend(sighting.trial().other().map(|&other| vec![other]));
+    lists.extend(whole_lists(prober.test, sighting));
     let mut seen = HashSet::new();
     lists.retain(|list| !list.is_empty() && seen.insert(list.clone()));
     lists
+}
+
+/// All that ran before it, and then also what ran in other workers.
+fn whole_lists(candidate: TestId, sighting: &Sighting) -> Vec<Vec<TestId>> {
+    let mut lists = vec![ran_before(candidate, sighting)];
+    if let Some(Parallel::Workers(_)) = sighting.trial().parallel {
+        lists.push(sighting.finished_elsewhere().map(|ran| ran.test).chain(lists[0].clone()).collect());
+    }
+    lists.extend(sighting.trial().other().map(|&other| vec![other]));
+    lists.retain(|list| !list.is_empty());
+    lists.dedup();
+    lists
+}
+
+fn ran_before(candidate: TestId, sighting: &Sighting) -> Vec<TestId> {
+    let in_its_process: HashSet<_> = sighting.predecessors().map(|ran| ran.test).chain([candidate]).collect();
+    let earlier = sighting.trial().earlier.iter().copied().filter(|test| !in_its_process.contains(test));
+    earlier.chain(sighting.predecessors().map(|ran| ran.test)).collect()
 }

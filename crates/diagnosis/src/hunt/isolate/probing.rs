@@ -122,6 +122,16 @@ impl<'s, 'a> Prober<'s, 'a> {
         Ok(false)
     }
 
+    /// Like [`Self::shows`], for a sighting that may never repeat. Many tries rule that out sooner side by side.
+    pub fn repeats(&mut self, trial: &Trial, want: &Want, tries: u32) -> Result<bool, Stop> {
+        if tries == 1 {
+            return self.shows(trial, want, 1);
+        }
+        // It then has to show twice, so it gets more chances.
+        Ok(self.judge(&vec![trial.clone(); tries as usize], want)?.contains(&true)
+            && self.shows(trial, want, 2 * tries)?)
+    }
+
     /// The first of `trials` that gives what is wanted. They run a batch at a time, so put the likeliest first.
     pub fn first_showing(&mut self, trials: &[Trial], want: &Want) -> Result<Option<Trial>, Stop> {
         for batch in trials.chunks(self.session.options.jobs) {

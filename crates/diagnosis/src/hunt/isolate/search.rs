@@ -32,7 +32,7 @@ pub fn variation(
     if scan.tests.len() == 1 && scan.conditions.iter().any(is_known_cause) {
         return Ok(None);
     }
-    if !scan.conditions.is_empty() && prober.shows(&base.under(&scan.conditions), want, tries)? {
+    if !scan.conditions.is_empty() && prober.repeats(&base.under(&scan.conditions), want, tries)? {
         return if scan.conditions.iter().any(is_known_cause) {
             Ok(None)
         } else {
@@ -41,7 +41,7 @@ pub fn variation(
     }
     if scan.earlier.contains(&prober.test) && !knows(Cause::Leftover) {
         let second_run = Trial { earlier: vec![prober.test], ..base.clone() };
-        if prober.shows(&second_run, want, tries)? {
+        if prober.repeats(&second_run, want, tries)? {
             return Ok(Some(second_run));
         }
     }
