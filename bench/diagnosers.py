@@ -21,13 +21,15 @@ class Answer(NamedTuple):
 
 class Marks(NamedTuple):
     seconds: float
-    right: int
+    #: None if the suite has nothing to find.
+    right: int | None
     false_alarms: int
     has_reported: bool = True
 
     def __str__(self) -> str:
+        right = "" if self.right is None else f", {self.right} right"
         alarms = f", {self.false_alarms} false" if self.false_alarms else ""
-        return f"{self.seconds:.1f} s, " + (f"{self.right} right{alarms}" if self.has_reported else "no report")
+        return f"{self.seconds:.1f} s" + (right + alarms if self.has_reported else ", no report")
 
 
 class Diagnoser(NamedTuple):
@@ -43,7 +45,7 @@ class Diagnoser(NamedTuple):
         except ValueError:
             return Marks(ran.seconds, 0, 0, has_reported=False)
         right = sum(_is_right(answers.pop(case["test"], None), case) for case in suite.cases())
-        return Marks(ran.seconds, right, len(answers) if suite.is_planted else 0)
+        return Marks(ran.seconds, right if suite.cases() else None, len(answers) if suite.is_planted else 0)
 
 
 def _is_right(answer: Answer | None, case: dict[str, Any]) -> bool:
