@@ -16,6 +16,13 @@ HUNT = "flakelab hunt --json --seed 1"
 #: Prints the peak memory of the process itself, without that of the tests.
 WITH_MEMORY = f"{HUNT} & while grep VmHWM /proc/$!/status >>../memory; do sleep 0.2; done"
 SLOW_FIXTURE = "import time, pytest\n@pytest.fixture(scope='session', autouse=True)\ndef model(): time.sleep(20)\n"
+COMPUTE = """
+import builtins, time
+def compute(seconds):
+    end = time.process_time() + seconds
+    while time.process_time() < end: sum(range(10_000))
+builtins.compute = compute
+"""
 BUILD_OUTPUT = """
     git init -q && echo build >.gitignore && git add . && git -c user.name=a -c user.email=a@b commit -qm a
     for folder in $(seq 1000); do
@@ -76,8 +83,8 @@ def shards() -> None:
     table("Shards", "One hunt, s", "Four shards, s", "Slowest", "Merged findings")
 
     def hunt(flags: str) -> tuple[float, str]:
-        with project(400, body="sum(range(1_500_000))") as root:
-            ran = run(f"{HUNT} {flags}", root, SHOP.environment())
+        with project(400, body="compute(0.15)", conftest=COMPUTE) as root:
+            ran = run(f"{HUNT} {flags}", root, SHOP.environment(), limit=1800)
             return ran.seconds, ran.stdout
 
     whole, _ = hunt("")

@@ -37,8 +37,11 @@ impl Shard {
 
     /// Its part of the suite, in one piece.
     pub fn stretch(self, suite: &Suite) -> Range<TestId> {
-        let Range { start, end } = self.range(suite.tests.len());
-        let [start, end] = [start, end].map(|edge| {
+        let total = suite.tests.len();
+        let Range { start, end } = self.range(total);
+        // In one process, a baseline runs every earlier test too, with nothing beside it. So later shards get less.
+        let later = |edge: usize| edge + if suite.watchable { edge * (total - edge) / (4 * total).max(1) } else { 0 };
+        let [start, end] = [start, end].map(later).map(|edge| {
             let is_alike = |test: &&Test| edge > 0 && test.function() == suite.tests[edge - 1].function();
             let before = suite.tests[..edge].iter().rev().take_while(is_alike).take(MOST_CASES + 1).count();
             let after = suite.tests[edge..].iter().take_while(is_alike).take(MOST_CASES + 1).count();
@@ -147,6 +150,16 @@ mod tests {
         };
         assert_eq!(stretches([50, 10]), [0..50, 50..60]);
         assert_eq!(stretches([51, 9]), [0..30, 30..60]);
+    }
+
+    #[test]
+    fn later_shards_get_less_where_their_baselines_are_longer() {
+        let tests = (0..64).map(|nth| Test { name: format!("a.py::f{nth}"), ..Test::default() }).collect();
+        let suite = Suite { tests, watchable: true, ..Suite::default() };
+        assert_eq!(
+            [1, 2, 3, 4].map(|index| Shard { index, count: 4 }.stretch(&suite)),
+            [0..19, 19..36, 36..51, 51..64]
+        );
     }
 
     #[test]
