@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use console::style;
 use flakelab_diagnosis::UserError;
+use flakelab_secrets::{Kind, masked};
 
 use crate::output::{note, text};
 
@@ -35,16 +36,18 @@ impl Exit {
             let _ = error.print();
             return if error.use_stderr() { Self::Usage } else { Self::Clean };
         }
+        // An error may quote what a runner or a reset command printed.
+        let shown = |text: &str| text::lines(&masked(text, Kind::Message));
         let label = style("error:").red().bold().for_stderr();
         if let Some(UserError { cause, next_step }) = error.downcast_ref() {
-            note(format!("{label} {}\n{}", text::lines(cause), text::lines(next_step)));
+            note(format!("{label} {}\n{}", shown(cause), text::lines(next_step)));
             return Self::Usage;
         }
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::StorageFull) {
             note(format!("{label} the disk is full\nFree some space, or set TMPDIR to a larger disk."));
             return Self::Usage;
         }
-        note(format!("{label} {}\nThis may be a bug in flakelab.", text::lines(&format!("{error:#}"))));
+        note(format!("{label} {}\nThis may be a bug in flakelab.", shown(&format!("{error:#}"))));
         Self::Bug
     }
 }

@@ -10,7 +10,7 @@ mod state;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use flakelab_runners::janitor;
+use flakelab_runners::{janitor, project_root};
 
 use crate::commands::Command;
 use crate::exit::Exit;
@@ -36,6 +36,10 @@ fn main() -> ExitCode {
     {
         janitor::serve(scratch.as_ref());
         return ExitCode::SUCCESS;
+    }
+    if let Ok(here) = std::env::current_dir() {
+        let folders = here.ancestors().take_while(|folder| folder.starts_with(project_root(&here)));
+        folders.for_each(flakelab_secrets::learn_from_files_in);
     }
     commands::with_two_dashes(&mut arguments);
     let result =

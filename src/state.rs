@@ -1,6 +1,8 @@
 //! What flakelab keeps in `.flakelab/` between commands.
 
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -62,7 +64,10 @@ impl LastHunt {
     }
 }
 
+/// It holds what tests printed, so it is for its owner alone.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
+    // A folder that another user owns, as a mounted cache may be, is theirs to close.
+    let _ = std::fs::set_permissions(folder, Permissions::from_mode(0o700));
     std::fs::write(folder.join(".gitignore"), "*\n")
 }

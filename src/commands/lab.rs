@@ -11,7 +11,8 @@ use clap::{Args, ValueEnum};
 use flakelab_diagnosis::{Lab, Stop, Suite, TestId, UserError};
 use flakelab_runners::go::{self, Go};
 use flakelab_runners::pytest::{self, Pytest};
-use flakelab_runners::{Engine, Halt, Limits, Runner, Target, Workspace, project_root};
+use flakelab_runners::{Engine, Halt, Limits, Runner, Target, Workspace, masked_suite, project_root};
+use flakelab_secrets::{Kind, conceal, masked, secrets, secrets_mut};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -34,6 +35,7 @@ pub enum RunnerKind {
 }
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Running tests")]
 pub struct LabArgs {
     /// [default: detected from the paths and the project]
@@ -57,7 +59,7 @@ pub struct LabArgs {
     /// Start a new pytest for each trial, as on macOS
     #[arg(long)]
     pub no_fork: bool,
-    /// Show environment values and whatever else looks like a secret
+    /// Do not mask passwords and tokens. The findings are then kept out of the history
     #[arg(long)]
     pub show_secrets: bool,
     /// List every trial as it ends
@@ -99,6 +101,8 @@ impl LabArgs {
         display: &Display,
         work: impl FnOnce(Bench) -> Result<T>,
     ) -> Result<Option<(T, Option<Stop>)>> {
+        // This also learns the secrets that only the command line holds.
+        let concealed = self.concealed();
         let halt = Halt { deadline: plan.max_time.map(|limit| Instant::now() + limit), ..Halt::default() };
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             // A second signal ends flakelab at once, and leaves the cleaning up to the janitor.
@@ -129,11 +133,12 @@ impl LabArgs {
             reset: self.reset.clone(),
         };
         // The printed command names no paths, so it has to be told what they showed.
-        let lab = Self { runner: self.runner.or((self.runner(&[]) != kind).then_some(kind)), ..self.clone() };
+        let lab = Self { runner: self.runner.or((self.runner(&[]) != kind).then_some(kind)), ..concealed };
+        let suite = masked_suite(runner.suite());
         let replay = |replay| repro::command(replay, &lab);
-        let mut engine = Engine::new(&workspace, &*runner, limits, display, &replay);
-        let result = work(Bench { engine: &mut engine, suite: runner.suite(), jobs: workspace.jobs() });
-        display.clear();
+        let mut engine = Engine::new(&workspace, &*runner, &suite, limits, display, &replay);
+        let result = work(Bench { engine: &mut engine, suite: &suite, jobs: workspace.jobs() });
+        display.close();
         engine.check()?;
         Ok(Some((result?, engine.stopped())))
     }
@@ -186,9 +191,43 @@ impl LabArgs {
             // System frameworks on macOS are not safe to use after a fork.
             fork: !self.no_fork && cfg!(target_os = "linux"),
             share_services: self.share_services,
-            show_secrets: self.show_secrets,
         };
         Ok(Box::new(Pytest::discover(workspace, target, &options)?))
+    }
+
+    /// As they may be stored and printed: with variables in place of secrets.
+    pub fn concealed(&self) -> Self {
+        if self.show_secrets {
+            secrets_mut().show();
+        }
+        Self { reset: conceal(self.reset.as_slice()).pop(), arguments: conceal(&self.arguments), ..self.clone() }
+    }
+
+    /// These options, with those of a stored hunt where none is given.
+    pub fn or_as_in(self, stored: &Self) -> Result<Self, UserError> {
+        let reveal = |word: &String| {
+            secrets().reveal(word).map_err(|variable| {
+                UserError::new(
+                    "the last hunt's --reset or runner arguments held a secret, which was not stored",
+                    format!("Give them again, or put the secret in {variable}."),
+                )
+            })
+        };
+        Ok(Self {
+            runner: self.runner.or(stored.runner),
+            go: self.go.or(stored.go.clone()),
+            python: self.python.or(stored.python.clone()),
+            in_place: self.in_place || stored.in_place,
+            reset: self.reset.map(Ok).or_else(|| stored.reset.as_ref().map(reveal)).transpose()?,
+            share_services: self.share_services || stored.share_services,
+            no_fork: self.no_fork || stored.no_fork,
+            show_secrets: self.show_secrets || stored.show_secrets,
+            verbose: self.verbose,
+            arguments: match self.arguments.is_empty() {
+                true => stored.arguments.iter().map(reveal).collect::<Result<_, _>>()?,
+                false => self.arguments,
+            },
+        })
     }
 
     /// The flags that another command needs to run tests the same way.
@@ -203,6 +242,7 @@ impl LabArgs {
             words.extend(program.iter().flat_map(|program| [flag.into(), program.to_string_lossy().into()]));
         }
         words.extend(self.in_place.then(|| "--in-place".into()));
+        words.extend(self.show_secrets.then(|| "--show-secrets".into()));
         words.extend(self.reset.iter().flat_map(|reset| ["--reset".into(), reset.clone()]));
         if !self.arguments.is_empty() {
             words.push("--".into());
@@ -230,6 +270,7 @@ pub fn exit(stop: Option<Stop>, otherwise: Exit) -> Exit {
 
 /// The tests that the user means by `query`.
 pub fn find(suite: &Suite, query: &str) -> Result<Vec<TestId>, UserError> {
+    let query = &masked(query, Kind::Id);
     suite.find(query).map_err(|candidates| {
         if !candidates.is_empty() {
             return ambiguous(suite, query, &candidates);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use console::style;
 use flakelab_diagnosis::report::words::{causes, caveats, facts, groups, headline, totals};
 use flakelab_diagnosis::report::{Explanation, Report, Verdict};
+use flakelab_secrets::secrets;
 
 use super::text;
 
@@ -40,6 +41,9 @@ pub fn render(report: &Report, took: Option<Duration>) -> String {
     out.push('\n');
     for (label, caveat) in caveats(report) {
         let _ = writeln!(out, "{} {}", style(format!("{label}:")).dim(), text::line(&caveat));
+    }
+    for (variable, _) in secrets().own_variables().filter(|(name, _)| out.contains(*name)).collect::<Vec<_>>() {
+        let _ = writeln!(out, "Before you run these commands, set {variable} to the secret that it stands for.");
     }
     let time = took.map(|took| format!("{}, ", text::time(took))).unwrap_or_default();
     let _ =

@@ -1,32 +1,100 @@
 //! A progress bar on a terminal, and a few plain lines anywhere else.
+//!
+//! One thread owns the terminal and all that is shown on it. The others only send it events, so they never wait for it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
+use console::style;
 use flakelab_diagnosis::Stage;
 use flakelab_runners::Progress;
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{note, text};
 
-/// The least time between two plain lines about the same work.
+const REDRAW: Duration = Duration::from_millis(100);
+/// The time between two plain lines.
 const QUIET: Duration = Duration::from_secs(15);
+const BAR_WIDTH: usize = 24;
 
 pub struct Display {
-    bar: ProgressBar,
-    state: Arc<Mutex<State>>,
+    events: Sender<Event>,
     /// When it was made, if every trial is to be listed.
     verbose_since: Option<Instant>,
 }
 
-struct State {
+enum Event {
+    Stage(Stage),
+    CountTests {
+        message: String,
+        total: usize,
+    },
+    TestEnded,
+    Line(String),
+    /// Clears the bar and ends the thread, which then drops this.
+    Close(Sender<()>),
+}
+
+impl Display {
+    pub fn new(message: &'static str, is_verbose: bool) -> Self {
+        let (events, inbox) = channel();
+        std::thread::spawn(move || Screen::new(message).show(&inbox));
+        Self { events, verbose_since: is_verbose.then(Instant::now) }
+    }
+
+    /// Counts `total` test runs from now on.
+    pub fn count_tests(&self, message: String, total: usize) {
+        self.send(Event::CountTests { message, total });
+    }
+
+    /// Returns once all that was sent is shown and the bar is gone. Nothing is shown after that.
+    pub fn close(&self) {
+        let (closing, closed) = channel();
+        self.send(Event::Close(closing));
+        let _ = closed.recv();
+    }
+
+    fn send(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Progress for Display {
+    fn stage(&self, stage: Stage) {
+        self.send(Event::Stage(stage));
+    }
+
+    fn say(&self, line: String) {
+        self.send(Event::Line(text::line(&line)));
+    }
+
+    fn finished(&self, job: usize, took: Duration, describe: &dyn Fn() -> String) {
+        if let Some(since) = self.verbose_since {
+            let (at, took) = (since.elapsed().as_secs_f64(), took.as_millis());
+            self.say(format!("{at:7.2} s  job {job} {took:6} ms  {}", describe()));
+        }
+    }
+
+    fn test_ended(&self) {
+        self.send(Event::TestEnded);
+    }
+}
+
+struct Screen {
+    bar: ProgressBar,
+    message: String,
     measure: Measure,
     since: Instant,
-    last_line: Instant,
 }
 
 /// What the bar measures.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Measure {
     Nothing,
     Tests { done: usize, total: usize },
@@ -34,7 +102,64 @@ enum Measure {
     Time(Duration),
 }
 
-impl State {
+impl Screen {
+    fn new(message: &str) -> Self {
+        let bar = ProgressBar::new_spinner();
+        if let Ok(style) = ProgressStyle::with_template("{spinner:.cyan} {prefix}{wide_msg}") {
+            bar.set_style(style);
+        }
+        Self { bar, message: message.into(), measure: Measure::Nothing, since: Instant::now() }
+    }
+
+    fn show(mut self, events: &Receiver<Event>) {
+        let pause = if self.bar.is_hidden() { QUIET } else { REDRAW };
+        let mut due = Instant::now() + pause;
+        loop {
+            match events.recv_timeout(due.saturating_duration_since(Instant::now())) {
+                Ok(Event::Stage(stage)) => self.enter(stage),
+                Ok(Event::CountTests { message, total }) => self.count_tests(message, total),
+                Ok(Event::TestEnded) => {
+                    if let Measure::Tests { done, .. } = &mut self.measure {
+                        *done += 1;
+                    }
+                }
+                Ok(Event::Line(line)) => self.bar.suspend(|| note(line)),
+                Ok(Event::Close(_closing)) => return self.bar.finish_and_clear(),
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if Instant::now() >= due {
+                self.draw();
+                due = Instant::now() + pause;
+            }
+        }
+    }
+
+    fn enter(&mut self, stage: Stage) {
+        match stage {
+            Stage::Baseline { tests } => self.count_tests(format!("Baseline of {}", text::count(tests, "test")), tests),
+            Stage::Planned { failed, took, expected } => {
+                let (baseline, took, scans) = (&self.message, text::time(took), text::time(expected));
+                let outlook = format!("The scans should take about {scans}, and each finding a little more.");
+                self.bar.suspend(|| note(format!("{baseline}: {failed} failed, {took}. {outlook}")));
+                (self.measure, self.since) = (Measure::Time(expected), Instant::now());
+            }
+            Stage::Scan => self.message = "Scanning".into(),
+            Stage::Isolate { test, done, total } => {
+                self.measure = Measure::Findings { done, total };
+                self.message = format!("Isolating {} of {total}: {}", done + 1, text::line(&test));
+                if done == 0 {
+                    self.since = Instant::now();
+                }
+            }
+            Stage::Prove { commands } => self.message = format!("Checking {commands} commands"),
+        }
+    }
+
+    fn count_tests(&mut self, message: String, total: usize) {
+        (self.message, self.measure, self.since) = (message, Measure::Tests { done: 0, total }, Instant::now());
+    }
+
     /// How far along it is, and how long the rest should take.
     fn reading(&self) -> Option<(f64, Option<Duration>)> {
         let elapsed = self.since.elapsed();
@@ -49,108 +174,22 @@ impl State {
             }
         }
     }
-}
 
-impl Display {
-    pub fn new(message: &'static str, is_verbose: bool) -> Self {
-        let now = Instant::now();
-        let state = Arc::new(Mutex::new(State { measure: Measure::Nothing, since: now, last_line: now }));
-        let shared = Arc::clone(&state);
-        let gauge = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
-            if let Some((share, left)) = shared.lock().unwrap_or_else(PoisonError::into_inner).reading() {
-                let filled = (share * 24.0) as usize;
-                let left = left.map(|left| format!("{} left ", text::time(left))).unwrap_or_default();
-                let (done, rest) =
-                    (console::style("━".repeat(filled)).cyan(), console::style("─".repeat(24 - filled)).dim());
-                let _ = write!(out, "{}{} {left}", done.for_stderr(), rest.for_stderr());
-            }
-        };
-        let bar = ProgressBar::new_spinner().with_message(message);
-        if let Ok(style) = ProgressStyle::with_template("{spinner:.cyan} {gauge}{wide_msg}") {
-            bar.set_style(style.with_key("gauge", gauge));
+    fn draw(&self) {
+        let reading = self.reading();
+        let left = reading.and_then(|(_, left)| left).map(text::time);
+        if self.bar.is_hidden() {
+            // So that a CI log shows that something is happening.
+            return note(self.message.clone() + &left.map(|left| format!(", about {left} left")).unwrap_or_default());
         }
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(100));
-        }
-        Self { bar, state, verbose_since: is_verbose.then_some(now) }
-    }
-
-    pub fn say(&self, line: String) {
-        self.bar.suspend(|| note(line));
-    }
-
-    /// Counts `total` test runs from now on.
-    pub fn count_tests(&self, message: String, total: usize) {
-        self.measure(Measure::Tests { done: 0, total });
-        self.bar.set_message(message);
-    }
-
-    pub fn clear(&self) {
-        self.bar.finish_and_clear();
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn measure(&self, measure: Measure) {
-        let mut state = self.state();
-        if !matches!(measure, Measure::Findings { done: 1.., .. }) {
-            state.since = Instant::now();
-        }
-        state.measure = measure;
-    }
-
-    /// So that a CI log shows that something is happening.
-    fn plain_line(&self) {
-        let mut state = self.state();
-        if state.last_line.elapsed() >= QUIET && self.bar.is_hidden() {
-            state.last_line = Instant::now();
-            let left =
-                state.reading().and_then(|(_, left)| left).map(|left| format!(", about {} left", text::time(left)));
-            drop(state);
-            note(format!("{}{}", self.bar.message(), left.unwrap_or_default()));
-        }
-    }
-}
-
-impl Drop for Display {
-    fn drop(&mut self) {
-        self.clear();
-    }
-}
-
-impl Progress for Display {
-    fn stage(&self, stage: Stage) {
-        match stage {
-            Stage::Baseline { tests } => self.count_tests(format!("Baseline of {}", text::count(tests, "test")), tests),
-            Stage::Planned { failed, took, expected } => {
-                let (baseline, took) = (self.bar.message(), text::time(took));
-                let outlook =
-                    format!("The scans should take about {}, and each finding a little more.", text::time(expected));
-                self.say(format!("{baseline}: {failed} failed, {took}. {outlook}"));
-                self.measure(Measure::Time(expected));
-            }
-            Stage::Scan => self.bar.set_message("Scanning"),
-            Stage::Isolate { test, done, total } => {
-                self.measure(Measure::Findings { done, total });
-                self.bar.set_message(format!("Isolating {} of {total}: {}", done + 1, text::line(&test)));
-            }
-            Stage::Prove { commands } => self.bar.set_message(format!("Checking {commands} commands")),
-        }
-    }
-
-    fn finished(&self, job: usize, took: Duration, describe: &dyn Fn() -> String) {
-        if let Some(since) = self.verbose_since {
-            let (at, took) = (since.elapsed().as_secs_f64(), took.as_millis());
-            self.say(format!("{at:7.2} s  job {job} {took:6} ms  {}", text::line(&describe())));
-        }
-    }
-
-    fn test_ended(&self) {
-        if let Measure::Tests { done, .. } = &mut self.state().measure {
-            *done += 1;
-        }
-        self.plain_line();
+        let gauge = reading.map(|(share, _)| {
+            let filled = (share * BAR_WIDTH as f64) as usize;
+            let (done, rest) = (style("━".repeat(filled)).cyan(), style("─".repeat(BAR_WIDTH - filled)).dim());
+            let left = left.map(|left| format!("{left} left ")).unwrap_or_default();
+            format!("{}{} {left}", done.for_stderr(), rest.for_stderr())
+        });
+        self.bar.set_prefix(gauge.unwrap_or_default());
+        self.bar.set_message(self.message.clone());
+        self.bar.tick();
     }
 }

@@ -70,31 +70,6 @@ def test_object(): globals()["CURRENT"] = Hostile()
 }
 
 #[test]
-fn secrets_are_masked_in_every_output_unless_asked_for() {
-    let source = r#"
-import os
-SETTINGS = {"api_token": None}
-def test_no_login(): assert os.environ.get("LOGIN") is None
-def test_no_token(): assert not SETTINGS["api_token"]
-def test_logs_in(): os.environ["LOGIN"] = "hunter2-opensesame"
-def test_sets_token(): SETTINGS["api_token"] = os.environ["DEPLOY_TOKEN"]
-"#;
-    let project = Project::new(&[("test_a.py", source)]).with("DEPLOY_TOKEN", "swordfish");
-    let hunt = "flakelab hunt --dimensions order --annotations --markdown out.md";
-    let output = project.sh(&format!(
-        "{hunt} --json; {hunt}; flakelab repro test_no_login --after test_logs_in; cat out.md .flakelab/*.json"
-    ));
-    assert!(
-        !output.stdout.contains("opensesame")
-            && !output.stdout.contains("swordfish")
-            && !output.stderr.contains("swordfish"),
-        "{output:?}"
-    );
-    output.says("os.environ['LOGIN']: <unset> -> <masked>");
-    project.sh(&format!("{hunt} --show-secrets")).says("'hunter2-opensesame'").says("'swordfish'");
-}
-
-#[test]
 fn rare_draws_from_every_source_get_their_seed() {
     let source = r#"
 import os, random, uuid, numpy

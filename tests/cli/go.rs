@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::project::{Project, finding};
 use crate::stress::rows;
 
-const MODULE: (&str, &str) = ("go.mod", "module example.com/m\n\ngo 1.22\n");
+pub const MODULE: (&str, &str) = ("go.mod", "module example.com/m\n\ngo 1.22\n");
 
 fn fleet() -> Project {
     Project::copy_of("testdata/go/fleet")

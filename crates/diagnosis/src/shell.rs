@@ -1,13 +1,16 @@
 //! Commands as the user would type them.
 
-/// `word`, safe to paste into a POSIX shell.
+use flakelab_secrets::{Part, parts};
+
+/// `word`, safe to paste into a POSIX shell. A secret that was concealed in it is read from its variable.
 pub fn quote(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=:,./@%".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    }
-    // A NUL is the one thing that cannot be quoted, and no argument can hold one.
-    shlex::Quoter::new().allow_nul(true).quote(word).map_or_else(|_| word.into(), Into::into)
+    let quoted = |part| match part {
+        Part::Variable(name) => format!("\"${name}\""),
+        Part::Text(text) if text.chars().all(is_plain) => text.into(),
+        Part::Text(text) => shlex::try_quote(text).unwrap_or_default().into(),
+    };
+    if word.is_empty() { "''".into() } else { parts(word).map(quoted).collect() }
 }
 
 pub fn join<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {

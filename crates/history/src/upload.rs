@@ -1,6 +1,7 @@
 //! What is recorded about a run. `run --save` writes an [`Upload`] as JSON, and a server takes one as JSON.
 
 use flakelab_reports::{Attempt, Report};
+use flakelab_secrets::{Kind, mask, mask_ids};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -97,7 +98,16 @@ impl Evidence {
             attempts: case.attempts,
             every_attempt_counts: case.every_attempt_counts,
         });
-        Self { digest, file: None, errors: report.errors, results: results.collect() }
+        let mut evidence = Self { digest, file: None, errors: report.errors, results: results.collect() };
+        evidence.mask_secrets();
+        evidence
+    }
+
+    pub fn mask_secrets(&mut self) {
+        mask_ids(self.results.iter_mut().map(|result| &mut result.test));
+        let attempts = self.results.iter_mut().flat_map(|result| &mut result.attempts);
+        let messages = attempts.map(|attempt| &mut attempt.message).chain(&mut self.errors);
+        messages.filter(|message| !message.is_empty()).for_each(|message| mask(message, Kind::Message));
     }
 }
 

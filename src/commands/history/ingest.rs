@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use flakelab_diagnosis::UserError;
-use flakelab_history::{Receipt, Upload};
+use flakelab_history::{Evidence, Receipt, Upload};
 use flakelab_reports::files;
+use flakelab_secrets::{Kind, masked};
 use serde_json::json;
 
 use super::{Access, HistoryArgs, RunArgs, outbox, repository};
@@ -38,6 +39,8 @@ impl Ingest {
             let bytes = files::read(&path)?;
             if let Some(mut saved) = saved_run(&path, &bytes)? {
                 self.about.correct(&mut saved.context);
+                // It may have been saved where other secrets were known, or none.
+                saved.reports.iter_mut().for_each(Evidence::mask_secrets);
                 uploads.push(saved);
                 continue;
             }
@@ -45,7 +48,7 @@ impl Ingest {
             let ids = self.about.identify(&repository, &checkout, Some(&path), &report)?;
             let shows_a_retry = report.cases.iter().any(|case| case.attempts.len() > 1 && !case.is_failing());
             advice.extend(report.format.how_to_see_retries().filter(|_| !shows_a_retry));
-            errors.extend(report.errors.iter().cloned());
+            errors.extend(report.errors.iter().map(|error| masked(error, Kind::Message)));
             cached += report.cached;
             started = started.into_iter().chain(report.started).min();
             reports.push(self.about.evidence(Some(&path), &bytes, report, ids));

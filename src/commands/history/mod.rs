@@ -20,6 +20,7 @@ use flakelab_history::views::Diagnosis;
 use flakelab_history::{Context, Evidence, Filter, History, Local, Store, Upload, digest};
 use flakelab_reports::Report;
 use flakelab_reports::identity::{Checkout, Origin};
+use flakelab_secrets::{Kind, masked};
 use flakelab_web::Remote;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -88,6 +89,7 @@ impl HistoryArgs {
         }
         let own = repository.root.join(state::FOLDER).join("history.db");
         let place = self.db.clone().filter(|place| !place.is_empty()).unwrap_or_else(|| own.to_string_lossy().into());
+        let folder = Path::new(&place).parent().unwrap_or(Path::new("."));
         if !Store::is_postgres(&place) && !Path::new(&place).exists() {
             if let Some((scheme, _)) = place.split_once("://") {
                 return Err(UserError::new(
@@ -100,12 +102,10 @@ impl HistoryArgs {
                 return Store::open(":memory:");
             }
             // If this fails, opening the store says why.
-            let folder = Path::new(&place).parent().unwrap_or(Path::new("."));
-            let _ = if folder.ends_with(state::FOLDER) {
-                state::create_folder(folder)
-            } else {
-                std::fs::create_dir_all(folder)
-            };
+            let _ = std::fs::create_dir_all(folder);
+        }
+        if access == Access::Write && folder.ends_with(state::FOLDER) {
+            let _ = state::create_folder(folder);
         }
         Store::open(&place)
     }
@@ -183,7 +183,8 @@ impl RunArgs {
     ) -> Result<Vec<String>, UserError> {
         let as_given = path.map(|path| repository.relative(path).unwrap_or_else(|| path.to_string_lossy().into()));
         let near: Vec<_> = as_given.into_iter().chain(repository.relative(Path::new("."))).collect();
-        checkout.identify(&report.cases, Origin { package: self.package.as_deref(), near: &near }).map_err(|error| {
+        let origin = Origin { package: self.package.as_deref(), near: &near };
+        checkout.identify(&report.cases, origin).map_err(|error| {
             UserError::new(
                 format!("{}{error}", path.map(|path| format!("in {}, ", path.display())).unwrap_or_default()),
                 "Say which with --package.",
@@ -268,7 +269,8 @@ fn span(text: &str) -> Result<Span, &'static str> {
 
 /// A test that is named by a file below the working directory gets that file's path from the root.
 fn from_root(repository: &Repository, test: &str) -> String {
+    let test = &masked(test, Kind::Id);
     let (file, name) = test.split_once("::").unwrap_or_default();
     let file = repository.relative(Path::new(file)).filter(|_| Path::new(file).is_file());
-    file.map_or_else(|| test.into(), |file| format!("{file}::{name}"))
+    file.map_or_else(|| test.clone(), |file| format!("{file}::{name}"))
 }

@@ -8,15 +8,17 @@ use flakelab_diagnosis::{Suite, TestId, UserError};
 use flakelab_history::views::FailedRun;
 use flakelab_reports::identity::{Checkout, Origin, key};
 use flakelab_reports::{Case, Status, files};
+use flakelab_secrets::{Kind, mask_ids, masked};
 
 use crate::output::{note, text};
 
 pub fn from_report(path: &Path) -> Result<FailedRun, UserError> {
     let report = files::parse(path, &files::read(path)?)?;
-    let order = Checkout::default().identify(&report.cases, Origin::default()).unwrap_or_default();
+    let mut order = Checkout::default().identify(&report.cases, Origin::default()).unwrap_or_default();
+    mask_ids(&mut order);
     let failure = |(id, case): (&String, &Case)| {
         let failed = case.attempts.iter().find(|attempt| attempt.status == Status::Fail)?;
-        Some((id.clone(), failed.message.lines().next().unwrap_or_default().into()))
+        Some((id.clone(), masked(failed.message.lines().next().unwrap_or_default(), Kind::Message)))
     };
     let failures: Vec<_> = order.iter().zip(&report.cases).filter_map(failure).collect();
     if let (Some(error), true) = (report.errors.first(), failures.is_empty()) {

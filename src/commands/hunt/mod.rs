@@ -19,6 +19,7 @@ use flakelab_history::context::fingerprint;
 use flakelab_history::digest;
 use flakelab_history::views::FailedRun;
 use flakelab_runners::{Target, is_installed};
+use flakelab_secrets::mask_ids;
 use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
@@ -116,7 +117,8 @@ impl Hunt {
     pub fn run(self) -> Result<Exit> {
         let outlets = self.reports.open()?;
         let shard = self.shard.resolve(self.resume || self.scope.names_tests())?;
-        let mut request = Request { scope: self.scope.clone(), lab: self.lab.clone(), shard };
+        let mut request = Request { scope: self.scope.clone(), lab: self.lab.concealed(), shard };
+        mask_ids(&mut request.scope.only);
         let (root, _turn) = lab::take_turn()?;
         let (began, code) = (Instant::now(), fingerprint(&root, is_installed));
         let resumed = self.resume.then(|| Beginning::load(&request, &code)).transpose()?;
@@ -127,9 +129,10 @@ impl Hunt {
 
         let elsewhere = self.failed_runs(&request.scope)?;
         let display = Display::new("Collecting tests", self.lab.verbose);
-        let hunted = request.lab.with_engine(self.plan(&request.scope), &display, |bench| {
-            hunt_in(bench, &request, code, resumed, &elsewhere)
-        })?;
+        let hunted =
+            self.lab.clone().or_as_in(&request.lab)?.with_engine(self.plan(&request.scope), &display, |bench| {
+                hunt_in(bench, &request, code, resumed, &elsewhere)
+            })?;
         let Some(((report, judged), stop)) = hunted else { return Ok(Exit::Interrupted) };
         self.remember(&request, &report, judged);
         outlets.publish(&report, Some(began.elapsed()))?;
@@ -190,8 +193,10 @@ impl Hunt {
         // A hunt that was cut short must not replace a diagnosis with "unfinished".
         let findings =
             report.findings.iter().filter(|finding| report.complete || finding.verdict != Verdict::Inconclusive);
-        self.history
-            .remember("hunt", &findings.map(|finding| (selector(finding), finding.clone())).collect::<Vec<_>>());
+        if !lab.show_secrets {
+            let findings: Vec<_> = findings.map(|finding| (selector(finding), finding.clone())).collect();
+            self.history.remember("hunt", &findings);
+        }
 
         let mut stored = LastHunt::new(report, lab.python.clone(), scope.paths.clone(), lab.arguments.clone());
         let mut earlier = LastHunt::load().ok().filter(|it| it.paths == stored.paths).map_or(Vec::new(), |it| it.tests);

@@ -16,7 +16,7 @@ use flakelab_diagnosis::stress::{Options, Order, Status, stress};
 use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, Test, TestId, Trial, first_run};
 use flakelab_history::context::fingerprint;
 use flakelab_history::digest;
-use flakelab_runners::{Target, is_installed};
+use flakelab_runners::{Progress, Target, is_installed};
 
 pub use self::merge::merge;
 use self::summary::{Entry, Failed, Summary};
@@ -150,7 +150,9 @@ impl Stress {
         else {
             return Ok(Exit::Interrupted);
         };
-        self.history.remember("stress", &summary.findings());
+        if !self.lab.show_secrets {
+            self.history.remember("stress", &summary.findings());
+        }
         Ok(lab::exit(stop, summary.publish(self.json, Some((&self.output, Some(&self.flake_log))))?))
     }
 
@@ -252,7 +254,7 @@ impl Stress {
                 .map(|(place, row)| Entry { row, failed: failed.remove(&place) })
                 .collect(),
             runner: if suite.watchable { RunnerKind::Pytest } else { RunnerKind::Go },
-            flags: self.lab.flags(),
+            flags: self.lab.concealed().flags(),
         })
     }
 

@@ -9,7 +9,9 @@ from typing import Any, Generator
 
 import pytest
 
-from . import channel, masking, setup
+from . import channel, setup
+
+_LONGEST_LINE = 10_000
 
 
 class Failures:
@@ -23,6 +25,7 @@ class Failures:
         if _is_our_doing(call.excinfo):
             report.flakelab = "skipped"
             return
+        report.flakelab_variables = setup.changed_variables()
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(call.excinfo.tb)]
         # The test's own line says best whether two failures are one: deeper code may be imported from elsewhere.
         own = [frame for frame in frames if frame[0] == str(item.path)] or [
@@ -41,7 +44,7 @@ def _is_our_doing(error: pytest.ExceptionInfo[BaseException]) -> bool:
 
 
 def _first_line(text: str) -> str:
-    return masking.scrub(text.strip().partition("\n")[0])[:300]
+    return text.strip().partition("\n")[0][:_LONGEST_LINE]
 
 
 class Relay:
@@ -57,6 +60,7 @@ class Relay:
         if report.failed:
             lines = report.longreprtext.strip().splitlines() or [""]
             error = next((line for line in reversed(lines) if line.startswith("E ")), "E " + lines[0])
+            channel.send("variables", setup.changed_variables())
             channel.send("uncollected", {"unit": report.nodeid or ".", "error": _first_line(error[2:])})
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
@@ -82,11 +86,12 @@ class Relay:
             channel.send("ended", {"test": self.aliases.get(nodeid, nodeid), "outcome": outcome, "worker": worker})
 
     def _failure(self, report: pytest.TestReport) -> Any:
+        channel.send("variables", getattr(report, "flakelab_variables", {}))
         outcome = getattr(report, "flakelab", None)
         if outcome is None:
             kind = "error" if report.when in ("setup", "call", "teardown") else "crash"
             outcome = {"failed": {"kind": kind, "signature": kind, "message": _first_line(report.longreprtext)}}
         if self.keeps_transcripts and isinstance(outcome, dict):
             sections = "".join(f"\n--- {title} ---\n{text}" for title, text in report.sections)
-            outcome["failed"]["transcript"] = masking.scrub(report.longreprtext + sections[-1_000_000:])
+            outcome["failed"]["transcript"] = report.longreprtext + sections[-1_000_000:]
         return outcome

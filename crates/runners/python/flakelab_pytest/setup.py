@@ -14,7 +14,6 @@ _told = json.loads(os.environ["FLAKELAB_SETUP"])
 #: "serve" takes requests, "workers" runs one request under pytest-xdist, and "observe" only reports outcomes.
 MODE: str = _told["mode"]
 IMPORT_SEED: int = _told["import_seed"]
-SHOW_SECRETS: bool = _told["show_secrets"]
 #: Opens the stream of events again.
 EVENTS: str = _told["events"]
 #: A test, and those of its fixtures that are to be built before any fork.
@@ -45,6 +44,15 @@ real = SimpleNamespace(
     normpath=os.path.normpath,
     relpath=os.path.relpath,
 )
+
+_variables_at_start = dict(os.environ)
+
+
+def changed_variables() -> dict[str, str]:
+    """Those that the suite has set. flakelab masks the ones that may be secrets."""
+    changed = {name: value for name, value in real.environ.items() if _variables_at_start.get(name) != value}
+    changed.pop("PYTEST_CURRENT_TEST", None)
+    return changed
 
 
 def is_project_file(path: object) -> bool:

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, FailureKind, Outcome, Patience, Trial};
+use flakelab_diagnosis::{Claim, FailureKind, Outcome, Patience, TestId, Trial};
 
+use super::masking::mask_run;
 use super::{Engine, Replay};
 use crate::process::Process;
 use crate::workspace::{BYTECODE_VARIABLE, Job};
@@ -16,12 +17,15 @@ impl Engine<'_> {
         // A plain command would never return from a hang, and would not exit 1 from a crash.
         let ends_normally =
             claim.failure.as_ref().is_none_or(|it| matches!(it.kind, FailureKind::Error | FailureKind::Race));
+        let is_masked = |&test: &TestId| self.suite.tests[test].name != self.runner.suite().tests[test].name;
         if ends_normally
+            && !trial.involved().any(is_masked)
             && claim.attempts == 1
             && let Some(command) = self.runner.plain_command(job, &trial)?
         {
             let mut recorder = self.recorder(job, &trial);
             let status = self.runner.observe(job, &trial, &command, &mut recorder)?;
+            mask_run(&mut recorder.run, job);
             let test = trial.tests[trial.tests.len() - 1];
             let is_as_claimed = match (recorder.run.result(test).map(|result| &result.outcome), &claim.failure) {
                 (None, _) => None,
@@ -43,7 +47,7 @@ impl Engine<'_> {
         let longest = limits.max().unwrap_or_default();
         let hangs = claim.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Hang);
         let command = (self.replay)(Replay {
-            trial: trial.map(|&test| self.runner.suite().tests[test].selector()),
+            trial: trial.map(|&test| self.suite.tests[test].selector()),
             attempts: claim.attempts,
             timeout: hangs.then(|| Duration::from_secs(longest.as_secs())),
         });

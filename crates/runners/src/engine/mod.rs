@@ -3,6 +3,7 @@
 mod commands;
 mod journal;
 mod knowledge;
+mod masking;
 mod recorder;
 mod schedule;
 mod tasks;
@@ -15,12 +16,13 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Conditions, Lab, Run, Stage, Stop, Trial};
+use flakelab_diagnosis::{Claim, Conditions, Lab, Run, Stage, Stop, Suite, Trial};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::journal::Journal;
 use self::knowledge::Knowledge;
+pub use self::masking::masked_suite;
 pub use self::recorder::Recorder;
 use self::trials::describe;
 use crate::Runner;
@@ -43,6 +45,8 @@ pub struct Limits {
 pub trait Progress: Sync {
     fn stage(&self, _stage: Stage) {}
     fn test_ended(&self) {}
+    /// Something that the user should know now.
+    fn say(&self, _line: String) {}
     /// Called for every trial and command, with a function that describes it.
     fn finished(&self, _job: usize, _took: Duration, _describe: &dyn Fn() -> String) {}
 }
@@ -57,6 +61,8 @@ pub struct Replay {
 pub struct Engine<'a> {
     workspace: &'a Workspace,
     runner: &'a dyn Runner,
+    /// The runner's, with its secrets masked.
+    suite: &'a Suite,
     limits: Limits,
     progress: &'a dyn Progress,
     /// Writes a `flakelab repro` command.
@@ -74,15 +80,17 @@ impl<'a> Engine<'a> {
     pub fn new(
         workspace: &'a Workspace,
         runner: &'a dyn Runner,
+        suite: &'a Suite,
         limits: Limits,
         progress: &'a dyn Progress,
         replay: &'a (dyn Fn(Replay) -> String + Sync),
     ) -> Self {
-        let knowledge = Knowledge::new(runner.suite());
+        let knowledge = Knowledge::new(suite);
         let (journal, expected, tests_run, stop, error) = Default::default();
         Self {
             workspace,
             runner,
+            suite,
             limits,
             progress,
             replay,
@@ -151,14 +159,14 @@ impl<'a> Engine<'a> {
     }
 
     fn runs_spent(&self) -> Option<f64> {
-        Some(self.tests_run.load(Relaxed) as f64 / self.runner.suite().tests.len() as f64 / self.limits.max_runs?)
+        Some(self.tests_run.load(Relaxed) as f64 / self.suite.tests.len() as f64 / self.limits.max_runs?)
     }
 }
 
 impl Lab for Engine<'_> {
     fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
         // In place, nothing would put back the files that one fork's teardown removes.
-        let builds_early = self.runner.suite().forks && !self.workspace.project.in_place;
+        let builds_early = self.suite.forks && !self.workspace.project.in_place;
         let with_fixtures = |trial: &Trial| Trial {
             early_fixtures: if builds_early { self.knowledge.early_fixtures(trial) } else { Vec::new() },
             ..trial.clone()
@@ -167,7 +175,7 @@ impl Lab for Engine<'_> {
         let perform = |job: &mut Job, trial: &Trial| {
             let began = Instant::now();
             let run = self.perform(job, trial)?;
-            self.progress.finished(job.number, began.elapsed(), &|| describe(self.runner.suite(), trial, &run));
+            self.progress.finished(job.number, began.elapsed(), &|| describe(self.suite, trial, &run));
             Ok(run)
         };
         let runs = self.warming_up(trials, || self.share(&batch, |trial| trial, false, perform));
@@ -184,7 +192,7 @@ impl Lab for Engine<'_> {
                 let began = Instant::now();
                 let command = self.prove(job, claim)?;
                 self.progress.finished(job.number, began.elapsed(), &|| {
-                    let names = self.runner.suite().names(&claim.trial.tests).join(" ");
+                    let names = self.suite.names(&claim.trial.tests).join(" ");
                     let claimed = if claim.failure.is_some() { "fail in the same way" } else { "pass" };
                     command.clone().unwrap_or(format!("the command for {names} did not {claimed}"))
                 });

@@ -14,7 +14,7 @@ impl Engine<'_> {
         let has_turns = !trials.iter().any(takes_no_turns);
         let mut tasks: Vec<_> = trials.iter().map(|trial| self.task(trial, are_commands, has_turns)).collect();
         let cores = self.workspace.jobs();
-        if self.runner.suite().forks && !are_commands {
+        if self.suite.forks && !are_commands {
             schedule::divide(&mut tasks, cores, |task| {
                 (trials[task].conditions.at_start(), &trials[task].early_fixtures)
             });
@@ -30,9 +30,9 @@ impl Engine<'_> {
     fn task(&self, trial: &Trial, is_command: bool, has_turns: bool) -> Task {
         let knowledge = &self.knowledge;
         let (start_up, fixtures) = (Cost::of(knowledge.start_up, 0), knowledge.cost_of_fixtures(trial));
-        let tests = knowledge.cost(trial) + Cost::of(self.runner.suite().trial_overhead, 0);
+        let tests = knowledge.cost(trial) + Cost::of(self.suite.trial_overhead, 0);
         let (preparing, running) = match () {
-            _ if !self.runner.suite().forks => (Cost::default(), tests + fixtures),
+            _ if !self.suite.forks => (Cost::default(), tests + fixtures),
             _ if trial.early_fixtures.is_empty() => (start_up, tests + fixtures),
             _ => (start_up + fixtures, tests),
         };
@@ -43,7 +43,7 @@ impl Engine<'_> {
         let touches_service = self.limits.reset.is_some()
             || self.runner.is_exclusive()
             || knowledge.uses_service(trial)
-            || knowledge.meets_new_tests(trial) && self.runner.suite().watchable;
+            || knowledge.meets_new_tests(trial) && self.suite.watchable;
         Task {
             prepared: (0..self.most_jobs()).filter(|&job| !is_command && self.runner.is_prepared(job, trial)).collect(),
             should_wait: trial.patience == Patience::First || !is_common && running.total() < preparing.total() * 2,

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use flakelab_diagnosis::{Probe, Run, Suite, TestId, Trial, UserError};
 
+use super::masking::mask_run;
 use super::{Engine, Recorder};
 use crate::process::Process;
 use crate::workspace::Job;
@@ -57,6 +58,7 @@ impl Engine<'_> {
         let mut messages = run.results.iter().filter_map(|result| Some(&result.outcome.failure()?.message));
         job.check_space(messages.any(|message| message.to_lowercase().contains("no space left on device")))?;
         run.files_left = job.files_left();
+        mask_run(&mut run, job);
         Ok(run)
     }
 

@@ -11,7 +11,7 @@ impl Engine<'_> {
     /// Calls `run`. If `trials` is the first run, processes for the expected trials are started until it returns.
     pub(super) fn warming_up<T>(&self, trials: &[Trial], run: impl FnOnce() -> T) -> T {
         let is_first = matches!(trials, [first] if first.patience == Patience::First && !first.fresh);
-        if !is_first || !self.runner.suite().forks || self.limits.reset.is_some() || self.journal.answers() > 0 {
+        if !is_first || !self.suite.forks || self.limits.reset.is_some() || self.journal.answers() > 0 {
             return run();
         }
         let (pinned, taken, has_ended) = (Conditions::default(), AtomicUsize::new(0), AtomicBool::new(false));

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use flakelab_diagnosis::{Conditions, Setting, Suite, TestId, Trial, Uncollected};
+use flakelab_secrets::conceal;
 
 use self::arguments::{Arguments, pattern};
 use self::output::{Reader, failure};
@@ -196,11 +197,12 @@ impl Runner for Go {
 
         let mut words = vec![self.toolchain.name.clone()];
         words.extend(inner.into_iter().flat_map(|inner| ["-C".into(), inner.to_string_lossy().into()]));
-        words.extend(["test", "-v", "-count=1"].map(String::from).into_iter().chain(self.arguments.flags()));
+        words.extend(["test", "-v", "-count=1"].map(String::from));
+        words.extend(conceal(&self.arguments.flags().collect::<Vec<_>>()));
         words.extend(trial.conditions.contains(&Setting::Race).then(|| "-race".into()));
         words.extend((shuffle != "off").then(|| format!("-shuffle={shuffle}")));
         words.extend(["-run".into(), pattern(&self.names(&trial.tests)) + &self.subtests, target]);
-        words.extend(self.arguments.tail());
+        words.extend(conceal(&self.arguments.tail().collect::<Vec<_>>()));
         let command = shell::assignments(&variables(&trial.conditions)) + &shell::join(words);
         Ok(Some(if trial.earlier.is_empty() { command } else { format!("{command} && {command}") }))
     }

@@ -176,5 +176,5 @@ pub fn failure(output: &str, otherwise: &str) -> Failure {
         let (signature, message) = last.unwrap_or_else(|| (otherwise.into(), otherwise.into()));
         (FailureKind::Error, signature, message)
     };
-    Failure { kind, signature, message: message.chars().take(300).collect(), transcript: output.into() }
+    Failure { kind, signature, message, transcript: output.into() }
 }

@@ -5,16 +5,17 @@ mod lines;
 mod marking;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, setsid};
 
 use self::lines::Lines;
 
@@ -80,10 +81,15 @@ pub enum Heard {
 impl Process {
     /// Takes the command, so that its copy of the stream's other end is closed.
     pub fn spawn(mut command: Command, reports: impl Into<OwnedFd>) -> Result<Self> {
-        let child = command
-            .process_group(0)
-            .spawn()
-            .with_context(|| format!("could not start {}", command.get_program().display()))?;
+        static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| File::open("/dev/tty").is_ok());
+        if *HAS_TERMINAL {
+            // In a session of its own, a test cannot draw on the terminal or be stopped for reading it, as in CI.
+            // SAFETY: `setsid` is async-signal-safe.
+            unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        } else {
+            command.process_group(0);
+        }
+        let child = command.spawn().with_context(|| format!("could not start {}", command.get_program().display()))?;
         Ok(Self { group: Group::adopt(child.id()), child, lines: Lines::new(reports.into()) })
     }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, UserError};
+use flakelab_secrets::conceal;
 
 use super::interpreter::Interpreter;
 use super::launch::{Launcher, Purpose};
@@ -25,7 +26,7 @@ impl Pytest {
         };
         let mut launcher = Launcher {
             python: Interpreter::find(options.python.as_deref(), &workspace.project)?,
-            plugin: Plugin::unpack(&workspace.scratch, options.show_secrets)?,
+            plugin: Plugin::unpack(&workspace.scratch)?,
             as_module: false,
             paths: target.paths.iter().map(path).collect::<Result<_, _>>()?,
             arguments: target
@@ -120,11 +121,10 @@ fn did_not_start(launcher: &Launcher, job: &Job) -> UserError {
             format!("Activate the project's environment, give --python, or run: {install}"),
         );
     }
-    let words =
-        launcher.python.pytest(false).into_iter().chain(launcher.paths.clone()).chain(launcher.arguments.clone());
+    let words = [launcher.python.pytest(false), launcher.paths.clone(), launcher.arguments.clone()].concat();
     UserError::new(
         format!("pytest could not collect the tests:\n{said}"),
-        format!("Make this work first: {} --collect-only", shell::join(words)),
+        format!("Make this work first: {} --collect-only", shell::join(conceal(&words))),
     )
 }
 

@@ -71,7 +71,7 @@ impl Pytest {
             }
             Event::Changes(changes) => recorder.run.changes = changes,
             Event::Uncollected(file) => recorder.run.uncollected.push(file),
-            Event::Collected(_) | Event::Forked(_) | Event::Done(_) => {}
+            Event::Collected(_) | Event::Variables(_) | Event::Forked(_) | Event::Done(_) => {}
         }
     }
 

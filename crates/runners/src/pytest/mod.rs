@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use flakelab_diagnosis::{Collect, Parallel, Suite, TestId, Trial, Uncollected};
+use flakelab_secrets::conceal;
 
 use self::events::Ending;
 use self::launch::{Launcher, Purpose};
@@ -39,7 +40,6 @@ pub struct Options {
     pub python: Option<PathBuf>,
     pub fork: bool,
     pub share_services: bool,
-    pub show_secrets: bool,
 }
 
 pub struct Pytest {
@@ -227,7 +227,8 @@ impl Runner for Pytest {
             let (before, after) = files.split_at(files.iter().position(|file| own.contains(file)).unwrap_or(0));
             let imported = || before.iter().chain(after).filter(|file| !own.contains(file));
             let mut words = self.launcher.python.pytest(self.launcher.as_module);
-            words.extend(self.launcher.arguments.iter().chain(&self.facts.plain_flags).chain(before).cloned());
+            words
+                .extend(conceal(&self.launcher.arguments).iter().chain(&self.facts.plain_flags).chain(before).cloned());
             words.extend(tests.iter().map(|&test| self.suite.tests[test].selector()));
             words.extend(imported().skip(before.len()).cloned());
             for test in imported().filter_map(|file| self.suite.tests.iter().find(|test| test.unit == *file)) {

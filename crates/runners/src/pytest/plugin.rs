@@ -29,7 +29,6 @@ const FILES: &[(&str, &str)] = &embed![
     "flakelab_pytest/imports.py",
     "flakelab_pytest/inheritance.py",
     "flakelab_pytest/items.py",
-    "flakelab_pytest/masking.py",
     "flakelab_pytest/neutralise.py",
     "flakelab_pytest/overlap.py",
     "flakelab_pytest/plugin.py",
@@ -56,11 +55,10 @@ const REQUESTS: i32 = 214;
 
 pub struct Plugin {
     folder: PathBuf,
-    show_secrets: bool,
 }
 
 impl Plugin {
-    pub fn unpack(scratch: &Path, show_secrets: bool) -> Result<Self> {
+    pub fn unpack(scratch: &Path) -> Result<Self> {
         let folder = scratch.join("plugin");
         fs::create_dir_all(folder.join("lib/flakelab_pytest/state"))?;
         for (path, source) in FILES {
@@ -68,7 +66,7 @@ impl Plugin {
         }
         fs::write(folder.join("pytest"), LAUNCHER)?;
         fs::write(folder.join("preload.so"), PRELOAD)?;
-        Ok(Self { folder, show_secrets })
+        Ok(Self { folder })
     }
 
     /// A script that starts pytest with the plugin. It is named as pytest's own is, for tests that read `sys.argv`.
@@ -86,7 +84,6 @@ impl Plugin {
     pub fn spawn(&self, job: &Job, mut command: Command, start: &Start) -> Result<(Process, PipeWriter)> {
         let ((events, their_events), (their_requests, requests)) = (std::io::pipe()?, std::io::pipe()?);
         let mut setup = serde_json::to_value(start)?;
-        setup["show_secrets"] = json!(self.show_secrets);
         setup["events"] = json!(format!("/proc/{}/fd/{}", std::process::id(), events.as_raw_fd()));
         command.env("FLAKELAB_SETUP", setup.to_string());
         command.env("PYTHONPATH", listed_with("PYTHONPATH", self.folder.join("lib").into(), ":"));

@@ -1,7 +1,10 @@
 //! What flakelab and its plugin say to each other.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use flakelab_diagnosis::{Change, Habits, Outcome, Pause, Probe, Test, Uncollected};
+use flakelab_secrets::secrets_mut;
 use serde::{Deserialize, Serialize};
 
 /// A test's name, and its place among the cases of its function.
@@ -74,13 +77,20 @@ pub enum Event {
         cleans: Vec<String>,
     },
     Changes(Vec<Change>),
+    /// Those that the suite has set, before any text that may hold their values.
+    Variables(BTreeMap<String, String>),
     /// The wait status of the trial's process.
     Done(i32),
 }
 
 impl Event {
     pub fn parse(line: &str) -> Result<Self> {
-        serde_json::from_str(line).with_context(|| format!("the pytest plugin said something unexpected: {line:.200}"))
+        let event = serde_json::from_str(line)
+            .with_context(|| format!("the pytest plugin said something unexpected: {line:.200}"))?;
+        if let Self::Variables(variables) = &event {
+            variables.iter().for_each(|(name, value)| secrets_mut().learn_from_test(name, value));
+        }
+        Ok(event)
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use flakelab_diagnosis::{Change, UserError};
+use flakelab_secrets::secrets;
 use nix::sys::statvfs::statvfs;
 
 use super::bulk::{Bulk, StandIns, Tripwire};
@@ -75,7 +76,7 @@ impl Job {
 
     pub fn shell(&self, script: &str) -> Command {
         let mut command = self.command("sh");
-        command.args(["-c", script]);
+        command.args(["-c", script]).envs(secrets().own_variables());
         command
     }
 

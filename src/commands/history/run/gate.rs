@@ -11,10 +11,11 @@ pub struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(cases: impl Iterator<Item = (&'a String, &'a Case)>, quarantine: &'a [Entry]) -> Self {
+    /// Each case comes with its id twice: with any secret masked, and whole. An entry may give either.
+    pub fn new(cases: impl Iterator<Item = ((&'a String, &'a String), &'a Case)>, quarantine: &'a [Entry]) -> Self {
         let mut gate = Self::default();
-        for (id, case) in cases.filter(|(_, case)| case.ever_failed() && !case.failed_through_subtests) {
-            match quarantine.iter().find(|entry| !entry.has_expired() && entry.covers(id)) {
+        for ((id, whole), case) in cases.filter(|(_, case)| case.ever_failed() && !case.failed_through_subtests) {
+            match quarantine.iter().find(|entry| !entry.has_expired() && (entry.covers(id) || entry.covers(whole))) {
                 _ if !case.is_failing() => gate.retried.push(id),
                 Some(entry) => gate.muted.push((id, entry)),
                 None => gate.failed.push(id),

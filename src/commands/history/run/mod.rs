@@ -12,6 +12,7 @@ use flakelab_history::views::{Standing, Status};
 use flakelab_history::{Evidence, Upload, write_atomically};
 use flakelab_reports::files;
 use flakelab_runners::recording::{Recording, record};
+use flakelab_secrets::{Kind, masked};
 use serde_json::json;
 
 use self::gate::Gate;
@@ -85,17 +86,18 @@ impl Run {
         upload.reports.extend(recording.reports.iter().flat_map(|(_, report)| &report.copies).filter_map(copy));
         let (entries, standings) = self.store(&repository, &upload);
 
-        let cases = recording.reports.iter().zip(&ids).flat_map(|((_, report), ids)| ids.iter().zip(&report.cases));
-        let gate = Gate::new(cases, &entries);
+        let stored_ids = || upload.reports.iter().flat_map(|report| &report.results).map(|result| &result.test);
+        let cases = recording.reports.iter().flat_map(|(_, report)| &report.cases);
+        let gate = Gate::new(stored_ids().zip(ids.iter().flatten()).zip(cases), &entries);
         let is_green = gate.is_open(recording.errors().next().is_some(), recording.was_retried);
         let status = if is_green { 0 } else { recording.status };
-        let has_run = |standing: &&Standing| ids.iter().flatten().any(|id| standing.entry.covers(id));
+        let has_run = |standing: &&Standing| stored_ids().any(|id| standing.entry.covers(id));
         let is_news = |standing: &&Standing| standing.ready || standing.expired || standing.status == Status::Regressed;
         let news: Vec<_> = standings.iter().filter(is_news).filter(has_run).collect();
         tell(&gate, &news, &recording, status);
         if self.json {
             let muted: Vec<_> = gate.muted.iter().map(|(test, _)| test).collect();
-            let errors: Vec<_> = recording.errors().collect();
+            let errors: Vec<_> = recording.errors().map(|error| masked(error, Kind::Message)).collect();
             output::json(
                 &json!({ "schema": 1, "status": status, "command_status": recording.status, "muted": muted, "retried": gate.retried, "failed": gate.failed, "errors": errors }),
             )?;
@@ -138,7 +140,7 @@ impl Run {
 }
 
 fn say(line: &str) {
-    note(format!("{} {}", style("flakelab:").bold().for_stderr(), text::line(line)));
+    note(format!("{} {}", style("flakelab:").bold().for_stderr(), text::line(&masked(line, Kind::Id))));
 }
 
 fn tell(gate: &Gate, news: &[&Standing], recording: &Recording, status: i32) {
@@ -167,7 +169,10 @@ fn tell(gate: &Gate, news: &[&Standing], recording: &Recording, status: i32) {
         say("every failure is accounted for, so the exit status is 0.");
     } else if status != 0 && could_have_been_green {
         gate.failed.iter().take(MOST_NAMED).for_each(|test| say(&format!("still red, as this failed too: {test}")));
-        recording.errors().take(MOST_NAMED).for_each(|error| say(&format!("still red: {error}")));
+        recording
+            .errors()
+            .take(MOST_NAMED)
+            .for_each(|error| say(&format!("still red: {}", masked(error, Kind::Message))));
     } else {
         recording.doubts.iter().take(MOST_NAMED).for_each(|doubt| say(doubt));
     }

@@ -8,8 +8,6 @@ import itertools
 import types
 from typing import Any, Callable, NamedTuple
 
-from .. import masking, setup
-
 UNSET: Any = type("Unset", (), {})()
 _SCALARS = (int, float, bool, complex, type(None), range)
 _SAFE_MODULES = {"datetime", "decimal", "fractions", "pathlib", "pathlib._local", "uuid", "re"}
@@ -28,13 +26,7 @@ class Change(NamedTuple):
     restore: Callable[[], object]
 
     def describe(self) -> dict[str, str]:
-        is_secret = masking.is_secret_name(self.name) or (self.name.startswith("os.environ") and not setup.SHOW_SECRETS)
-        before, after = (_masked(value) if is_secret else masking.scrub(show(value))[:200] for value in self[1:3])
-        return {"name": self.name, "before": before, "after": after}
-
-
-def _masked(value: object) -> str:
-    return show(value) if value is UNSET or value is None or type(value) is bool else masking.MASK
+        return {"name": self.name, "before": show(self.before), "after": show(self.after)}
 
 
 def is_same(one: object, other: object) -> bool:
@@ -73,7 +65,7 @@ def show(value: Any, depth: int = 2) -> str:
     ):
         return repr(value)
     if issubclass(kind, dict):
-        items = (f"{show(key, 0)}: {_entry(key, item, depth - 1)}" for key, item in dict.items(value))
+        items = (f"{show(key, 0)}: {show(item, depth - 1)}" for key, item in dict.items(value))
         return _listing("{}", items, dict.__len__(value), depth)
     if kind in _BRACKETS:
         return _listing(_BRACKETS[kind], (show(item, depth - 1) for item in value), len(value), depth)
@@ -84,10 +76,6 @@ def show(value: Any, depth: int = 2) -> str:
     if issubclass(kind, enum.Enum):
         return f"{type_name(kind)}.{object.__getattribute__(value, '_name_')}"
     return f"<{type_name(kind)} object>"
-
-
-def _entry(key: object, value: object, depth: int) -> str:
-    return _masked(value) if type(key) is str and masking.is_secret_name(key) else show(value, depth)
 
 
 def _listing(brackets: str, items: Any, count: int, depth: int) -> str:

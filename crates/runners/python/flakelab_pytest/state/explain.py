@@ -10,7 +10,7 @@ from typing import Any, Generator, Iterator
 
 import pytest
 
-from .. import channel
+from .. import channel, setup
 from .change import Change
 from .snapshot import Snapshot
 
@@ -38,6 +38,7 @@ class Explain:
             if not self._restore:
                 words = _words_used_by(item)
                 changes.sort(key=lambda change: _remoteness(change, words))
+                channel.send("variables", setup.changed_variables())
                 channel.send("changes", [change.describe() for change in changes[:MOST_CHANGES]])
             for change in changes:
                 if change.name in self._restore:
