@@ -5,7 +5,7 @@ use std::error::Error;
 use std::process::Command;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=preload/lib.rs");
+    println!("cargo::rerun-if-changed=preload");
     let (target, library) = (var("TARGET")?, var("OUT_DIR")? + "/preload.so");
     if !target.ends_with("linux-gnu") || var("CARGO_CFG_TARGET_POINTER_WIDTH")? != "64" {
         return Ok(std::fs::write(library, [])?);

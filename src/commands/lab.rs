@@ -182,8 +182,7 @@ impl LabArgs {
     ) -> Result<Box<dyn Runner>> {
         if kind == RunnerKind::Go {
             let keeps_packages_apart = plan.reorders && !self.share_services;
-            let options =
-                go::Options { go: self.go.clone(), race: plan.race, reorders: plan.reorders, keeps_packages_apart };
+            let options = go::Options { go: self.go.clone(), race: plan.race, keeps_packages_apart };
             return Ok(Box::new(Go::discover(workspace, target, &options)?));
         }
         let options = pytest::Options {

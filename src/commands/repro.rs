@@ -53,6 +53,9 @@ struct ConditionArgs {
     /// Run the test once before, in another process, and keep the files that it leaves
     #[arg(long)]
     second_run: bool,
+    /// Afterwards, remove the files that the tests have created outside the project
+    #[arg(long)]
+    clean_up: bool,
     /// Such as Asia/Kolkata
     #[arg(long, value_name = "ZONE", value_parser = zone)]
     timezone: Option<String>,
@@ -136,7 +139,7 @@ fn flag(setting: &Setting) -> Vec<String> {
     vec![name.into(), value]
 }
 
-pub fn command(Replay { trial, attempts, timeout }: Replay, lab: &LabArgs) -> String {
+pub fn command(Replay { trial, attempts, timeout, cleans_up }: Replay, lab: &LabArgs) -> String {
     let each = |name: &str, values: &[String]| {
         values.iter().flat_map(|value| [name.into(), value.clone()]).collect::<Vec<_>>()
     };
@@ -152,6 +155,7 @@ pub fn command(Replay { trial, attempts, timeout }: Replay, lab: &LabArgs) -> St
         words.extend(each("--import", files));
     }
     words.extend((!trial.earlier.is_empty()).then(|| "--second-run".into()));
+    words.extend(cleans_up.then(|| "--clean-up".into()));
     words.extend(trial.conditions.iter().flat_map(flag));
     words.extend((attempts > 1).then(|| ["--attempts".into(), attempts.to_string()]).into_iter().flatten());
     words.extend(timeout.into_iter().flat_map(|timeout| ["--timeout".into(), format!("{}s", timeout.as_secs())]));
@@ -175,6 +179,7 @@ impl Repro {
             |Bench { engine, suite, .. }| {
                 let trials = self.trials(suite)?;
                 let test = lab::find_one(suite, &self.test)?;
+                engine.clean_up_after(trials[0].involved().filter(|_| self.conditions.clean_up));
                 let (mut last, mut runs) = (Run::default(), 0);
                 for trial in trials.iter().cycle().take(trials.len() * self.conditions.attempts as usize) {
                     last = engine.run(std::slice::from_ref(trial)).remove(0);

@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod causes;
+mod copies;
 mod faults;
 mod go;
 mod history;
+mod outside;
 mod planted;
 mod project;
 mod reports;

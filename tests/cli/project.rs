@@ -80,6 +80,9 @@ impl Project {
             command.env_remove(name);
         }
         command.env("PATH", path).env("VIRTUAL_ENV", &self.environment).env("TZ", "UTC").env("LANG", "C.UTF-8");
+        for who in ["AUTHOR", "COMMITTER"] {
+            command.env(format!("GIT_{who}_NAME"), "Tests").env(format!("GIT_{who}_EMAIL"), "tests@example.com");
+        }
         command.env("TMPDIR", self.outside.join("tmp")).env("OUTSIDE", &self.outside).envs(self.variables.clone());
         command
     }

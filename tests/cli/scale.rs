@@ -26,7 +26,8 @@ def table(tmp_path_factory):
     file.unlink()
 "#
     );
-    let project = Project::new(&[("conftest.py", &conftest), ("test_a.py", USES_THE_FIXTURE)]).using(environment);
+    let project = Project::new(&[("conftest.py", &conftest), ("test_a.py", USES_THE_FIXTURE), ("../builds", "")])
+        .using(environment);
     let output = project.sh("flakelab hunt --json --seed 1 --dimensions order --jobs 2 --verbose").expect(1);
     let report = output.json();
     let found = finding(&report, "test_victim");

@@ -20,4 +20,5 @@ pub mod verify;
 pub use error::UserError;
 pub use lab::{Claim, Lab, Stage, Stop};
 pub use model::*;
+pub use shrink::shrink;
 pub use timing::first_run;

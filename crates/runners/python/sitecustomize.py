@@ -12,9 +12,10 @@ SCRATCH = os.environ.get("FLAKELAB_SCRATCH", "")
 
 
 def _in_the_copy(path: str) -> str:
-    if not (path + os.sep).startswith(ORIGIN + os.sep):
+    real = os.path.realpath(path)
+    if not (real + os.sep).startswith(ORIGIN + os.sep) or real.startswith(SCRATCH):
         return path
-    moved = COPY + path[len(ORIGIN) :]
+    moved = COPY + real[len(ORIGIN) :]
     # A virtual environment is only linked from the copy, and keeps its own path.
     return moved if os.path.realpath(moved).startswith(SCRATCH) else path
 

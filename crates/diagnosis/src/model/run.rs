@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,9 @@ pub struct Run {
     pub changes: Vec<Change>,
     /// The files that the trial created, changed or removed.
     pub files_left: Vec<Change>,
+    /// None if it was answered from a journal.
+    #[serde(skip)]
+    pub began: Option<SystemTime>,
 }
 
 impl Run {

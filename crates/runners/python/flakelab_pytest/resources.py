@@ -102,9 +102,11 @@ def _name(path: Any, is_held: bool) -> str | None:
         return None
     if absolute.startswith(_TEMPORARY):
         return f"file $TMPDIR/{absolute[len(_TEMPORARY) :]}"
-    if absolute.startswith(setup.SCRATCH) and not absolute.startswith(setup.ROOT + "/"):
-        return None
-    return f"file {setup.relative(absolute)}"
+    if not absolute.startswith(setup.SCRATCH) or absolute.startswith(setup.ROOT + "/"):
+        return f"file {setup.relative(absolute)}"
+    # Around the copy are links to what is around the checkout.
+    is_linked = setup.PREFIX and absolute.startswith(setup.PREFIX + "/") and not setup.ROOT.startswith(absolute)
+    return f"file {absolute[len(setup.PREFIX) :]}" if is_linked else None
 
 
 def path_of(resource: str) -> str | None:

@@ -45,11 +45,13 @@ class Server:
                 // (1024 if sys.platform == "darwin" else 1),
             },
         )
-        files = inheritance.open_files()
+        files, directory = inheritance.open_files(), os.getcwd()
         trial = Trial()
         session.config.pluginmanager.register(trial)
         _silence_progress(session.config)
         while (request := channel.receive()) is not None:
+            # Putting files back may have replaced the folder.
+            os.chdir(directory)
             trial.accept(request)
             if not request["fork"]:
                 trial.run(session, items, items.find(request["tests"]))

@@ -22,7 +22,9 @@ EARLY: dict[str, Any] | None = _told["early"]
 ROOT = os.environ["FLAKELAB_COPY"]
 #: Where this job and the others keep what is not part of the project.
 SCRATCH = os.environ["FLAKELAB_SCRATCH"]
-JOB = os.path.join(SCRATCH, os.environ["FLAKELAB_JOB"])
+JOB = os.environ["FLAKELAB_JOB_FOLDER"]
+#: What stands for `/` in the paths of the copy. Empty if there is no copy.
+PREFIX = ROOT[: -len(os.environ["FLAKELAB_ORIGIN"])]
 START_DIRECTORY = os.getcwd()
 
 #: freezegun and pyfakefs replace these wherever a module holds them, but not inside an object.

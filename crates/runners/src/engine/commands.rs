@@ -8,7 +8,7 @@ use flakelab_diagnosis::{Claim, FailureKind, Outcome, Patience, TestId, Trial};
 use super::masking::mask_run;
 use super::{Engine, Replay};
 use crate::process::Process;
-use crate::workspace::{BYTECODE_VARIABLE, Job};
+use crate::workspace::Job;
 
 impl Engine<'_> {
     /// The framework's own command if that is enough, and otherwise `flakelab repro`.
@@ -20,6 +20,8 @@ impl Engine<'_> {
         let is_masked = |&test: &TestId| self.suite.tests[test].name != self.runner.suite().tests[test].name;
         if ends_normally
             && !trial.involved().any(is_masked)
+            // It would leave a file in the user's home, say, which would then fail the control.
+            && !self.pollutes_outside(&trial)
             && claim.attempts == 1
             && let Some(command) = self.runner.plain_command(job, &trial)?
         {
@@ -49,16 +51,10 @@ impl Engine<'_> {
         let command = (self.replay)(Replay {
             trial: trial.map(|&test| self.suite.tests[test].selector()),
             attempts: claim.attempts,
+            cleans_up: self.pollutes_outside(trial),
             timeout: hangs.then(|| Duration::from_secs(longest.as_secs())),
         });
-        // It makes a private copy of its own, so it starts where the user would start it.
-        let mut shell = job.shell(&command);
-        let directory = self.workspace.project.directory();
-        shell
-            .current_dir(&directory)
-            .env("PWD", directory)
-            .env("TMPDIR", std::env::temp_dir())
-            .env(BYTECODE_VARIABLE, job.bytecode());
+        let shell = self.workspace.own_command(job, &command);
         let patience = (self.limits.timeout + longest) * claim.attempts;
         let (_, status) = Process::capture(shell)?.finish(patience, &self.workspace.halt)?;
         Ok((status.and_then(|status| status.code()) == Some(claim.failure.is_some().into())).then_some(command))

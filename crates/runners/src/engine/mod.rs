@@ -1,32 +1,36 @@
 //! The [`Lab`] that runs real tests.
 
+mod backstop;
 mod commands;
 mod journal;
 mod knowledge;
 mod masking;
+mod outside;
 mod recorder;
 mod schedule;
 mod tasks;
 mod trials;
 mod warm_up;
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, Conditions, Lab, Run, Stage, Stop, Suite, Trial};
+use flakelab_diagnosis::{Claim, Conditions, Lab, Run, Stage, Stop, Suite, TestId, Trial};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::backstop::Backstop;
 pub use self::journal::Journal;
 use self::knowledge::Knowledge;
 pub use self::masking::masked_suite;
 pub use self::recorder::Recorder;
 use self::trials::describe;
 use crate::Runner;
-use crate::workspace::{Job, Workspace};
+use crate::workspace::Workspace;
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -56,6 +60,8 @@ pub struct Replay {
     pub trial: Trial<String>,
     pub attempts: u32,
     pub timeout: Option<Duration>,
+    /// Whether it has to remove the files that its tests create outside the project.
+    pub cleans_up: bool,
 }
 
 pub struct Engine<'a> {
@@ -69,6 +75,11 @@ pub struct Engine<'a> {
     replay: &'a (dyn Fn(Replay) -> String + Sync),
     knowledge: Knowledge,
     journal: Journal,
+    backstop: Backstop,
+    /// Held alone by a trial whose files outside its copy would reach the others.
+    outside: RwLock<()>,
+    /// By test: how many paths tests had created outside their copies when it last failed.
+    checked_for_pollution: Mutex<HashMap<TestId, usize>>,
     expected: Vec<Conditions>,
     began: Instant,
     tests_run: AtomicUsize,
@@ -86,7 +97,7 @@ impl<'a> Engine<'a> {
         replay: &'a (dyn Fn(Replay) -> String + Sync),
     ) -> Self {
         let knowledge = Knowledge::new(suite);
-        let (journal, expected, tests_run, stop, error) = Default::default();
+        let (journal, backstop, outside, checked_for_pollution, expected, tests_run, stop, error) = Default::default();
         Self {
             workspace,
             runner,
@@ -96,6 +107,9 @@ impl<'a> Engine<'a> {
             replay,
             knowledge,
             journal,
+            backstop,
+            outside,
+            checked_for_pollution,
             expected,
             began: Instant::now(),
             tests_run,
@@ -114,13 +128,13 @@ impl<'a> Engine<'a> {
         self.journal = journal;
     }
 
-    /// Calls `perform` for each question that the journal cannot answer, in a job whose copy has been reset.
+    /// Calls `perform` for each question that the journal cannot answer, with the job that is to work on it.
     fn share<Q: Debug + Sync, A: Send + Default + Serialize + DeserializeOwned>(
         &self,
         questions: &[Q],
         trial: impl Fn(&Q) -> &Trial + Sync,
         are_commands: bool,
-        perform: impl Fn(&mut Job, &Q) -> Result<A> + Sync,
+        perform: impl Fn(usize, &Q) -> Result<A> + Sync,
     ) -> Vec<A> {
         let is_alone = questions.len() == 1 || self.most_jobs() == 1;
         let known: Vec<Option<A>> = questions.iter().map(|question| self.journal.take(question, is_alone)).collect();
@@ -132,19 +146,23 @@ impl<'a> Engine<'a> {
                 return A::default();
             }
             self.tests_run.fetch_add(trial(open[task]).involved().count(), Relaxed);
-            let answer = self.in_job(job, |job| perform(job, open[task]));
+            let answer = perform(job, open[task]);
             if self.workspace.halt.is_due() {
                 self.may_go_on();
                 return answer.unwrap_or_default();
             }
             answer.inspect(|answer| self.journal.record(open[task], is_alone, answer)).unwrap_or_else(|error| {
-                self.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
-                self.stop.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(Stop::Broken);
+                self.fail(error);
                 A::default()
             })
         });
         let mut answers = answers.into_iter();
         known.into_iter().filter_map(|known| known.or_else(|| answers.next())).collect()
+    }
+
+    fn fail(&self, error: anyhow::Error) {
+        self.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        self.stop.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(Stop::Broken);
     }
 
     fn may_go_on(&self) -> bool {
@@ -172,14 +190,17 @@ impl Lab for Engine<'_> {
             ..trial.clone()
         };
         let batch: Vec<_> = trials.iter().map(with_fixtures).collect();
-        let perform = |job: &mut Job, trial: &Trial| {
+        let perform = |job: usize, trial: &Trial| {
             let began = Instant::now();
-            let run = self.perform(job, trial)?;
-            self.progress.finished(job.number, began.elapsed(), &|| describe(self.suite, trial, &run));
+            let run = self.perform_unpolluted(job, trial)?;
+            self.progress.finished(job, began.elapsed(), &|| describe(self.suite, trial, &run));
             Ok(run)
         };
+        // What has changed between trials was not their doing.
+        self.workspace.edits();
         let runs = self.warming_up(trials, || self.share(&batch, |trial| trial, false, perform));
         trials.iter().zip(&runs).for_each(|(trial, run)| self.knowledge.learn(trial, run));
+        self.check_the_checkout(trials, &runs).unwrap_or_else(|error| self.fail(error));
         runs
     }
 
@@ -190,8 +211,8 @@ impl Lab for Engine<'_> {
             true,
             |job, claim| {
                 let began = Instant::now();
-                let command = self.prove(job, claim)?;
-                self.progress.finished(job.number, began.elapsed(), &|| {
+                let command = self.in_job(job, &claim.trial, |job| self.prove(job, claim))?;
+                self.progress.finished(job, began.elapsed(), &|| {
                     let names = self.suite.names(&claim.trial.tests).join(" ");
                     let claimed = if claim.failure.is_some() { "fail in the same way" } else { "pass" };
                     command.clone().unwrap_or(format!("the command for {names} did not {claimed}"))

@@ -1,6 +1,6 @@
 //! Builds a [`Run`] from a runner's reports, and keeps the time on the tests that are running.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use flakelab_diagnosis::{Failure, FailureKind, Outcome, Run, TestId, TestResult, Trial};
@@ -47,7 +47,7 @@ impl<'a> Recorder<'a> {
         progress: &'a dyn Progress,
     ) -> Self {
         let now = Instant::now();
-        let (run, running) = (Run::default(), Vec::new());
+        let (run, running) = (Run { began: Some(SystemTime::now()), ..Run::default() }, Vec::new());
         Self {
             run,
             knowledge,

@@ -11,12 +11,21 @@ use crate::process::Process;
 use crate::workspace::Job;
 
 impl Engine<'_> {
+    /// Does `work` for the trial, beside other trials unless its files would reach them.
+    pub(super) fn in_job<A>(&self, number: usize, trial: &Trial, work: impl Fn(&mut Job) -> Result<A>) -> Result<A> {
+        let shared = self.outside.read();
+        let shared = (!self.pollutes_outside(trial)).then_some(shared);
+        let _alone = shared.is_none().then(|| self.outside.write());
+        self.in_clean_job(number, work)
+    }
+
     /// Does `work` in a clean copy, and again if it reached for files that were too bulky to copy at first.
-    pub(super) fn in_job<A>(&self, number: usize, work: impl Fn(&mut Job) -> Result<A>) -> Result<A> {
+    pub(super) fn in_clean_job<A>(&self, number: usize, work: impl Fn(&mut Job) -> Result<A>) -> Result<A> {
         loop {
             let mut job = self.workspace.job(number)?;
             let answer = self.run_reset_command(&job).and_then(|()| work(&mut job));
-            if !job.has_lacked_files() {
+            job.finish_trial()?;
+            if !job.fetch_what_it_lacked()? {
                 return job.check_space(false).and(answer);
             }
             self.runner.release(number);

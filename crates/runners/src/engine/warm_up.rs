@@ -21,7 +21,7 @@ impl Engine<'_> {
                 let (began, without_tests) =
                     (Instant::now(), Trial { conditions: conditions.clone(), ..Trial::default() });
                 // The trial that needs the process will meet any error again, and report it.
-                let _ = self.in_job(job, |job| self.perform(job, &without_tests));
+                let _ = self.in_job(job, &without_tests, |job| self.perform(job, &without_tests));
                 self.progress.finished(job, began.elapsed(), &|| format!("getting ready: {conditions}"));
             }
         };

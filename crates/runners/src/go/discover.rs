@@ -51,10 +51,10 @@ impl Go {
         let mut suite = suite(&toolchain, options, workspace.project.in_place);
         let patterns = [target.paths.clone(), std::mem::take(&mut arguments.packages)].concat();
         let packages = packages(&toolchain, &workspace.project.directory(), &patterns, &mut suite.uncollected)?;
-        let plain = toolchain.build(&packages, &workspace.scratch.join("plain"), false, options.reorders)?;
+        let plain = toolchain.build(&*workspace.job(0)?, &packages, false)?;
         let raced = match suite.ruled_out.contains(&Cause::Race) {
             true => vec![Err(String::new()); packages.len()],
-            false => toolchain.build(&packages, &workspace.scratch.join("race"), true, options.reorders)?,
+            false => toolchain.build(&*workspace.job(0)?, &packages, true)?,
         };
 
         let directory = workspace.project.directory();
@@ -99,7 +99,7 @@ impl Go {
     }
 
     fn list(&mut self, workspace: &Workspace, built: &Built, selected: &str) -> Result<Result<Vec<String>, String>> {
-        let mut command = self.command(&*workspace.job(0)?, built, &built.plain);
+        let mut command = self.command(&*workspace.job(0)?, built, &built.plain)?;
         command.args(["-test.list", selected]).args(&self.arguments.custom);
         let began = Instant::now();
         let (output, status) = Process::capture(command)?.finish(Duration::from_secs(300), &workspace.halt)?;

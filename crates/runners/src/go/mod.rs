@@ -3,6 +3,7 @@
 pub mod arguments;
 mod discover;
 mod output;
+mod relocate;
 mod toolchain;
 
 use std::collections::HashMap;
@@ -18,11 +19,12 @@ use flakelab_secrets::conceal;
 
 use self::arguments::{Arguments, pattern};
 use self::output::{Reader, failure};
+use self::relocate::Binary;
 use self::toolchain::{Package, Toolchain, first_error};
 use crate::engine::Recorder;
-use crate::process::{Process, describe, listed_with};
+use crate::process::{Process, describe, prepend};
 use crate::workspace::{Job, Project};
-use crate::{Halt, Runner, shell};
+use crate::{Runner, shell};
 
 /// Linux takes no single argument above 128 kB.
 const LONGEST_PATTERN: usize = 100_000;
@@ -32,8 +34,6 @@ pub struct Options {
     pub go: Option<PathBuf>,
     /// Whether to build with the race detector too.
     pub race: bool,
-    /// Whether trials will ask for orders of their own.
-    pub reorders: bool,
     /// Go tests cannot be watched for the services that they use. `go test` never runs one package twice at once.
     pub keeps_packages_apart: bool,
 }
@@ -53,28 +53,21 @@ pub struct Go {
 
 struct Built {
     package: Package,
-    plain: PathBuf,
-    raced: Option<PathBuf>,
+    plain: Binary,
+    raced: Option<Binary>,
     ids: HashMap<String, TestId>,
     turn: Mutex<()>,
 }
 
 impl Go {
     /// Starts a test binary as `go test` would, but in the job's copy.
-    fn command(&self, job: &Job, built: &Built, binary: &Path) -> Command {
-        let folder = built
-            .package
-            .dir
-            .strip_prefix(&self.project.root)
-            .map_or(built.package.dir.clone(), |inside| job.root.join(inside));
-        let mut command = job.command(binary);
-        command
-            .current_dir(&folder)
-            .env("PWD", folder)
-            .env("PATH", listed_with("PATH", self.toolchain.root.join("bin").into(), ":"));
+    fn command(&self, job: &Job, built: &Built, binary: &Binary) -> Result<Command> {
+        let (mut command, folder) = (job.for_tests(job.command(binary.for_job(job)?)), job.path(&built.package.dir));
+        command.current_dir(&folder).env("PWD", folder);
+        prepend(&mut command, "PATH", self.toolchain.root.join("bin"), ":");
         // The race detector would otherwise sleep for a second as it exits.
-        command.env("GORACE", listed_with("GORACE", "atexit_sleep_ms=0".into(), " "));
-        command
+        prepend(&mut command, "GORACE", "atexit_sleep_ms=0", " ");
+        Ok(command)
     }
 
     fn names(&self, tests: &[TestId]) -> Vec<&str> {
@@ -98,12 +91,13 @@ impl Go {
         recorder: &mut Recorder,
     ) -> Result<()> {
         let binary = built.raced.as_ref().filter(|_| conditions.contains(&Setting::Race)).unwrap_or(&built.plain);
-        let mut command = self.command(job, built, binary);
+        let mut command = self.command(job, built, binary)?;
         command
             .args(["-test.paniconexit0", "-test.v=test2json", "-test.run"])
             .arg(pattern(&self.names(tests)) + &self.subtests);
-        command.args(self.arguments.test.iter().map(|flag| flag.spelt("test.")));
-        command.args(procs(conditions).map(|procs| format!("-test.parallel={procs}"))).args(&self.arguments.custom);
+        command.args(self.arguments.test.iter().map(|flag| job.redirect(&flag.spelt("test."))));
+        command.args(procs(conditions).map(|procs| format!("-test.parallel={procs}")));
+        command.args(self.arguments.custom.iter().map(|word| job.redirect(word)));
         command.envs(variables(conditions));
         self.ordered(job, &mut command, tests)?;
 
@@ -133,10 +127,10 @@ impl Go {
         if tests.is_sorted() {
             return Ok(Some("off".into()));
         }
-        let mut command = self.command(job, built, &built.plain);
+        let mut command = self.command(job, built, &built.plain)?;
         command.env("FLAKELAB_FIND_SHUFFLE", "1").args(["-test.list", "^$"]);
         self.ordered(job, &mut command, tests)?;
-        let (output, _) = Process::capture(command)?.finish(Duration::from_secs(60), &Halt::default())?;
+        let (output, _) = Process::capture(command)?.finish(Duration::from_secs(60), &self.toolchain.halt)?;
         Ok(output
             .lines()
             .find_map(|line| line.strip_prefix("shuffle "))
@@ -211,7 +205,8 @@ impl Runner for Go {
         let built = &self.packages[self.package_of[trial.tests[0]]];
         let _turn = built.turn.lock().unwrap_or_else(PoisonError::into_inner);
         recorder.next_process();
-        let status = Reader::new(&built.ids, false).follow(&mut Process::capture(job.shell(command))?, recorder)?;
+        let status = Reader::new(&built.ids, false)
+            .follow(&mut Process::capture(job.for_tests(job.shell(command)))?, recorder)?;
         Ok(status.and_then(|status| status.code()))
     }
 }

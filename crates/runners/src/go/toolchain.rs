@@ -11,12 +11,17 @@ use flakelab_diagnosis::UserError;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::relocate::Binary;
 use crate::Halt;
 use crate::process::Process;
-use crate::workspace::{Workspace, remove};
+use crate::workspace::{Job, Workspace, remove};
 
 const LONGEST_BUILD: Duration = Duration::from_secs(3600);
-const ORDER_SOURCE: &str = include_str!("../../go/order_test.go");
+/// Added to each package's tests.
+const OVERLAY: [(&str, &str); 2] = [
+    ("order_test.go", include_str!("../../go/order_test.go")),
+    ("writes_test.go", include_str!("../../go/writes_test.go")),
+];
 
 pub struct Toolchain {
     /// As the user would type it.
@@ -26,7 +31,9 @@ pub struct Toolchain {
     pub no_race: Option<String>,
     path: PathBuf,
     flags: Vec<String>,
-    halt: Halt,
+    /// What linking the overlay takes, with the user's own `-ldflags`.
+    link_flags: Option<String>,
+    pub halt: Halt,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -57,14 +64,27 @@ impl Toolchain {
             UserError::new(format!("{} was not found", name.display()), "Install Go, or give its path with --go.")
         })?;
         let (name, halt) = (name.to_string_lossy().into(), workspace.halt.clone());
-        let mut go = Self { name, root: PathBuf::new(), no_race: None, path: std::path::absolute(path)?, flags, halt };
+        let mut go = Self {
+            name,
+            root: PathBuf::new(),
+            no_race: None,
+            path: std::path::absolute(path)?,
+            flags,
+            link_flags: None,
+            halt,
+        };
 
-        let said =
-            go.run(&workspace.project.directory(), |command| command.args(["env", "GOROOT", "CGO_ENABLED", "CC"]))?;
-        let said = said.map_err(|said| {
+        let mut env = Command::new(&go.path);
+        env.args(["env", "GOVERSION", "GOFLAGS", "GOROOT", "CGO_ENABLED", "CC"]);
+        let said = go.run(env, &workspace.project.directory())?.map_err(|said| {
             UserError::new(format!("`go env` failed:\n{}", said.trim_end()), "Make that command work in this folder.")
         })?;
-        if let [.., root, cgo, compiler] = said.lines().collect::<Vec<_>>()[..] {
+        if let [.., version, defaults, root, cgo, compiler] = said.lines().collect::<Vec<_>>()[..] {
+            // From Go 1.23 on, the linker has to be told to allow the hook in `writes_test.go`.
+            let mut given = defaults.split(' ').chain(go.flags.iter().map(String::as_str));
+            let own = given.rfind(|flag| flag.starts_with("-ldflags=")).unwrap_or("-ldflags=");
+            let is_old = ["go1.21", "go1.22"].iter().any(|old| version.starts_with(old));
+            go.link_flags = (!is_old).then(|| format!("{own} -checklinkname=0"));
             go.root = root.into();
             let compiler = compiler.split(' ').next().unwrap_or_default();
             let has_cgo = cgo == "1" && which::which(compiler).is_ok();
@@ -76,13 +96,8 @@ impl Toolchain {
     }
 
     /// What it printed: as `Ok` if it succeeded.
-    fn run(
-        &self,
-        folder: &Path,
-        configure: impl FnOnce(&mut Command) -> &mut Command,
-    ) -> Result<Result<String, String>> {
-        let mut command = Command::new(&self.path);
-        configure(command.current_dir(folder).env("PWD", folder).stdin(Stdio::null()));
+    fn run(&self, mut command: Command, folder: &Path) -> Result<Result<String, String>> {
+        command.current_dir(folder).env("PWD", folder).stdin(Stdio::null());
         let (output, status) = Process::capture(command)?.finish(LONGEST_BUILD, &self.halt)?;
         Ok(if status.is_some_and(|status| status.success()) { Ok(output) } else { Err(output) })
     }
@@ -93,8 +108,9 @@ impl Toolchain {
             .flags
             .iter()
             .filter(|flag| !["-vet", "-exec"].iter().any(|only_for_tests| flag.starts_with(only_for_tests)));
-        let listing = self.run(folder, |command| command.args(["list", "-e", fields]).args(flags).args(patterns))?;
-        Ok(listing.map(|listing| {
+        let mut list = Command::new(&self.path);
+        list.args(["list", "-e", fields]).args(flags).args(patterns);
+        Ok(self.run(list, folder)?.map(|listing| {
             // Notes such as "go: downloading" come on lines of their own.
             let json: String = listing.lines().filter(|line| line.starts_with(['{', '}', '\t'])).collect();
             let packages = serde_json::Deserializer::from_str(&json).into_iter::<Package>().flatten();
@@ -102,39 +118,34 @@ impl Toolchain {
         }))
     }
 
-    /// Builds each package's test binary into `folder`, from the checkout itself so that Go's cache is of use.
-    /// Returns each binary, or why there is none.
-    pub fn build(
-        &self,
-        packages: &[Package],
-        folder: &Path,
-        race: bool,
-        with_order: bool,
-    ) -> Result<Vec<Result<PathBuf, String>>> {
+    /// Builds each package's test binary from the job's copy. Returns each binary, or why there is none.
+    pub fn build(&self, job: &Job, packages: &[Package], race: bool) -> Result<Vec<Result<Binary, String>>> {
+        let (folder, mode) = (&job.folder.join("go"), if race { "race" } else { "plain" });
         fs::create_dir_all(folder)?;
-        let overlay = if with_order { Some(write_overlay(packages, folder)?) } else { None };
-        let compile = |batch: &[usize], overlay: Option<&String>| {
-            let output = folder.join("new/");
+        let overlay: Vec<_> =
+            [write_overlay(job, packages, folder)?].into_iter().chain(self.link_flags.clone()).collect();
+        let compile = |batch: &[usize], overlay: &[String]| {
+            let (output, mut command) = (folder.join("new/"), job.command(&self.path));
             remove(&output)?;
-            let said = self.run(&packages[batch[0]].module, |command| {
-                command.args(["test", "-c", "-vet=off", "-o"]).arg(&output).args(race.then_some("-race")).args(overlay);
-                command.args(&self.flags).args(batch.iter().map(|&nth| &packages[nth].import_path))
-            })?;
+            command.args(["test", "-c", "-vet=off", "-o"]).arg(&output).args(race.then_some("-race"));
+            command.args(&self.flags).args(overlay).args(batch.iter().map(|&nth| &packages[nth].import_path));
+            let said = self.run(command, &job.path(&packages[batch[0]].module))?;
             let keep = |&nth: &usize| {
-                let name = format!("{}.test", binary_name(&packages[nth]));
-                let binary = folder.join(nth.to_string()).join(&name);
-                let moved = fs::create_dir_all(folder.join(nth.to_string()))
-                    .and_then(|()| fs::rename(output.join(name), &binary));
-                moved.map(|()| binary).map_err(|_| first_error(said.as_ref().unwrap_or_else(|said| said)))
+                let (own, name) =
+                    (folder.join(format!("{mode}-{nth}")), format!("{}.test", binary_name(&packages[nth])));
+                let binary = Binary { path: own.join(&name), built_in: job.folder.clone() };
+                let moved = fs::create_dir_all(own).and_then(|()| fs::rename(output.join(name), &binary.path));
+                let error = || first_error(&job.as_the_user_sees(said.as_ref().unwrap_or_else(|said| said)));
+                moved.map(|()| binary).map_err(|_| error())
             };
             anyhow::Ok(batch.iter().map(keep).collect::<Vec<_>>())
         };
         let mut binaries = vec![Err(String::new()); packages.len()];
         for batch in batches(packages) {
-            for (&nth, mut binary) in batch.iter().zip(compile(&batch, overlay.as_ref())?) {
+            for (&nth, mut binary) in batch.iter().zip(compile(&batch, &overlay)?) {
                 // Alone, its error is its own. Without the overlay, it can at least run in its usual order.
-                for overlay in overlay.iter().filter(|_| batch.len() > 1).map(Some).chain([None]) {
-                    if binary.is_err() && !self.halt.is_due() {
+                for overlay in (batch.len() > 1).then_some(&overlay[..]).into_iter().chain([&[][..]]) {
+                    if binary.is_err() && !self.halt.is_due() && !job.tripwire().is_some_and(|it| it.is_tripped()) {
                         binary = compile(&[nth], overlay)?.remove(0);
                     }
                 }
@@ -170,15 +181,15 @@ fn batches(packages: &[Package]) -> Vec<Vec<usize>> {
     batches.into_iter().map(|(batch, _)| batch).collect()
 }
 
-fn write_overlay(packages: &[Package], folder: &Path) -> Result<String> {
+fn write_overlay(job: &Job, packages: &[Package], folder: &Path) -> Result<String> {
     let mut replace = serde_json::Map::new();
     for package in packages {
-        let source = folder.join(format!("{}.go", package.name));
-        fs::write(&source, ORDER_SOURCE.replace("PACKAGE", &package.name))?;
-        replace.insert(
-            package.dir.join("zz_flakelab_order_test.go").to_string_lossy().into(),
-            json!(source.to_string_lossy()),
-        );
+        for (name, text) in OVERLAY {
+            let source = folder.join(format!("{}_{name}", package.name));
+            fs::write(&source, text.replace("PACKAGE", &package.name))?;
+            let place = job.path(&package.dir).join(format!("zz_flakelab_{name}"));
+            replace.insert(place.to_string_lossy().into(), json!(source.to_string_lossy()));
+        }
     }
     fs::write(folder.join("overlay.json"), json!({ "Replace": replace }).to_string())?;
     Ok(format!("-overlay={}", folder.join("overlay.json").display()))

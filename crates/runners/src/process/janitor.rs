@@ -2,6 +2,7 @@
 //! and removes the private copies.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -13,7 +14,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::marking;
-use crate::workspace::remove;
+use crate::workspace::clear;
 
 /// The program calls [`serve`] when this is its first argument.
 pub const ARGUMENT: &str = "--janitor";
@@ -21,19 +22,23 @@ pub const ARGUMENT: &str = "--janitor";
 static ORDERS: Mutex<Option<ChildStdin>> = Mutex::new(None);
 
 /// Dropping this sets the janitor to work and waits for it.
-pub(crate) struct Janitor(Child);
+pub(crate) struct Janitor {
+    child: Child,
+    _lock: File,
+}
 
 impl Janitor {
-    pub fn start(scratch: &Path) -> Result<Self> {
+    /// The janitor holds the folder's lock, so that nothing else clears the folder or takes its name meanwhile.
+    pub fn start(scratch: &Path, lock: File) -> Result<Self> {
         // When another flakelab started this one, its janitor must not kill ours.
         marking::unmark();
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(ARGUMENT).arg(scratch).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.stdin(Stdio::piped()).stdout(lock.try_clone()?).stderr(Stdio::null());
         let mut child = command.spawn().context("could not start the process that cleans up")?;
         *ORDERS.lock().unwrap_or_else(PoisonError::into_inner) = child.stdin.take();
         marking::mark(scratch);
-        Ok(Self(child))
+        Ok(Self { child, _lock: lock })
     }
 }
 
@@ -41,7 +46,7 @@ impl Drop for Janitor {
     fn drop(&mut self) {
         marking::unmark();
         ORDERS.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let _ = self.0.wait();
+        let _ = self.child.wait();
     }
 }
 
@@ -61,14 +66,4 @@ pub fn serve(scratch: &Path) {
         let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
     }
     clear(scratch);
-}
-
-/// Kills what is left of the tests that ran in a scratch folder, and removes it.
-pub(crate) fn clear(scratch: &Path) {
-    marking::kill_all(scratch);
-    // A process that was just killed may still create a file.
-    if remove(scratch).is_err() {
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        let _ = remove(scratch);
-    }
 }

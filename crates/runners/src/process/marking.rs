@@ -3,7 +3,7 @@
 //! Every process inherits its resource limits, and Linux has long ignored the one on file locks. So that limit can
 //! carry a number that stands for the scratch folder.
 
-use std::os::unix::ffi::OsStrExt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 use nix::sys::signal::{Signal, kill};
@@ -28,9 +28,8 @@ pub fn kill_all(scratch: &Path) {
     }
 }
 
-/// The last seven bytes of the folder's name, six of which are random.
 fn number(scratch: &Path) -> u64 {
-    scratch.as_os_str().as_bytes().iter().rev().take(7).fold(1, |number, &byte| number << 8 | u64::from(byte))
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(scratch) >> 8
 }
 
 #[cfg(target_os = "linux")]

@@ -2,10 +2,11 @@
 
 pub mod janitor;
 mod lines;
-mod marking;
+pub mod marking;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
@@ -89,7 +90,15 @@ impl Process {
         } else {
             command.process_group(0);
         }
-        let child = command.spawn().with_context(|| format!("could not start {}", command.get_program().display()))?;
+        let mut child = command.spawn();
+        // A program that was just written is still open in any child that another thread was starting meanwhile.
+        for _ in 0..100 {
+            if child.as_ref().is_err_and(|error| error.kind() == ErrorKind::ExecutableFileBusy) {
+                std::thread::sleep(PULSE);
+                child = command.spawn();
+            }
+        }
+        let child = child.with_context(|| format!("could not start {}", command.get_program().display()))?;
         Ok(Self { group: Group::adopt(child.id()), child, lines: Lines::new(reports.into()) })
     }
 
@@ -173,10 +182,12 @@ pub fn describe(status: ExitStatus) -> String {
     }
 }
 
-/// The list in an environment variable, with `first` at its head.
-pub fn listed_with(variable: &str, mut first: OsString, separator: &str) -> OsString {
-    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
-        first.extend([separator.into(), rest]);
+/// Puts `first` at the head of the list that the command would get in this variable.
+pub fn prepend(command: &mut Command, variable: &str, first: impl Into<OsString>, separator: &str) {
+    let given = command.get_envs().find(|(name, _)| *name == variable).map(|(_, value)| value.map(OsStr::to_owned));
+    let mut list = first.into();
+    if let Some(rest) = given.unwrap_or_else(|| std::env::var_os(variable)).filter(|rest| !rest.is_empty()) {
+        list.extend([separator.into(), rest]);
     }
-    first
+    command.env(variable, list);
 }

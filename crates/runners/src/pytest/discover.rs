@@ -26,7 +26,7 @@ impl Pytest {
         };
         let mut launcher = Launcher {
             python: Interpreter::find(options.python.as_deref(), &workspace.project)?,
-            plugin: Plugin::unpack(&workspace.scratch)?,
+            plugin: Plugin::unpack(&workspace.scratch.path)?,
             as_module: false,
             paths: target.paths.iter().map(path).collect::<Result<_, _>>()?,
             arguments: target

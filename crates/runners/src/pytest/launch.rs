@@ -11,7 +11,7 @@ use super::interpreter::Interpreter;
 use super::plugin::Plugin;
 use super::protocol::{Early, Named, Start};
 use super::server::Key;
-use crate::process::{Process, listed_with};
+use crate::process::{Process, prepend};
 use crate::workspace::Job;
 
 pub struct Launcher {
@@ -52,17 +52,17 @@ impl Launcher {
     /// A shell command, with only the part of the plugin that reports outcomes.
     pub fn observe(&self, job: &Job, script: &str) -> Result<Process> {
         let mut command = job.shell(script);
-        command.env("PYTEST_ADDOPTS", listed_with("PYTEST_ADDOPTS", "-p flakelab_pytest.plugin".into(), " "));
+        prepend(&mut command, "PYTEST_ADDOPTS", "-p flakelab_pytest.plugin", " ");
         Ok(self.plugin.spawn(job, command, &Start { mode: "observe", ..Start::default() })?.0)
     }
 
     fn command(&self, job: &Job, conditions: &Conditions, files: Option<&[String]>) -> Result<(Command, u32)> {
         let applied = conditions::apply(conditions)?;
         let mut command = job.command(&self.python.path);
-        command.arg(self.plugin.launcher()).args(files.unwrap_or(&self.paths)).args(&self.arguments);
+        command.arg(self.plugin.launcher()).args(files.unwrap_or(&self.paths));
+        command.args(self.arguments.iter().map(|argument| job.redirect(argument)));
         command.env("PYTHONHASHSEED", "0").envs(applied.variables);
         command.envs(self.as_module.then_some(("FLAKELAB_AS_MODULE", "1")));
-        self.plugin.preload(&mut command);
         Ok((command, applied.import_seed))
     }
 }

@@ -179,7 +179,7 @@ impl Runner for Pytest {
             Some(_) if !can_pose => return self.run_under_xdist(job, trial, recorder),
             _ => {}
         }
-        let prepared = self.stock(job.number).take(self.fits(trial));
+        let prepared = self.stock(job.index).take(self.fits(trial));
         let purpose = Purpose::Running(trial.tests.first().map(|&test| self.named(test)));
         let mut server = match prepared {
             Some(server) => job.apply(&server.overlay).map(|()| server)?,
@@ -196,7 +196,7 @@ impl Runner for Pytest {
         job.empty_log()?;
         server.send(&self.request(job, trial, recorder, fork)?)?;
         if matches!(self.follow(&mut server.process, recorder)?, Ending::Ready) && fork {
-            self.stock(job.number).keep(server);
+            self.stock(job.index).keep(server);
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use command_fds::{CommandFdExt, FdMapping};
 use serde_json::json;
 
 use super::protocol::Start;
-use crate::process::{Process, listed_with};
+use crate::process::{Process, prepend};
 use crate::workspace::Job;
 
 macro_rules! embed {
@@ -47,8 +47,6 @@ const FILES: &[(&str, &str)] = &embed![
     "flakelab_pytest/state/snapshot.py",
 ];
 const LAUNCHER: &str = include_str!("../../python/launch.py");
-/// Empty on targets that cannot preload it.
-const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 /// As in `channel.py`.
 const EVENTS: i32 = 213;
 const REQUESTS: i32 = 214;
@@ -65,7 +63,6 @@ impl Plugin {
             fs::write(folder.join("lib").join(path), source)?;
         }
         fs::write(folder.join("pytest"), LAUNCHER)?;
-        fs::write(folder.join("preload.so"), PRELOAD)?;
         Ok(Self { folder })
     }
 
@@ -74,24 +71,18 @@ impl Plugin {
         self.folder.join("pytest")
     }
 
-    pub fn preload(&self, command: &mut Command) {
-        if !PRELOAD.is_empty() {
-            command.env("LD_PRELOAD", listed_with("LD_PRELOAD", self.folder.join("preload.so").into(), ":"));
-        }
-    }
-
     /// Starts a command in which the plugin can load, and returns it with the stream for requests.
     pub fn spawn(&self, job: &Job, mut command: Command, start: &Start) -> Result<(Process, PipeWriter)> {
         let ((events, their_events), (their_requests, requests)) = (std::io::pipe()?, std::io::pipe()?);
         let mut setup = serde_json::to_value(start)?;
         setup["events"] = json!(format!("/proc/{}/fd/{}", std::process::id(), events.as_raw_fd()));
         command.env("FLAKELAB_SETUP", setup.to_string());
-        command.env("PYTHONPATH", listed_with("PYTHONPATH", self.folder.join("lib").into(), ":"));
+        prepend(&mut command, "PYTHONPATH", self.folder.join("lib"), ":");
         command.fd_mappings(vec![
             FdMapping { parent_fd: their_events.into(), child_fd: EVENTS },
             FdMapping { parent_fd: their_requests.into(), child_fd: REQUESTS },
         ])?;
         job.log(&mut command)?;
-        Ok((Process::spawn(command, events)?, requests))
+        Ok((Process::spawn(job.for_tests(command), events)?, requests))
     }
 }

@@ -5,7 +5,7 @@ use flakelab_reports::Place;
 
 use super::launch::Launcher;
 use super::{Recording, read_own};
-use crate::process::listed_with;
+use crate::process::prepend;
 
 const PLUGIN: &str = include_str!("../../python/flakelab_recorder.py");
 
@@ -35,7 +35,7 @@ fn run(launcher: &Launcher, words: &[String], only: Option<&Path>) -> Result<Rec
     let (options, paths) = words.split_at(end.unwrap_or(words.len()));
     let mut command = Launcher::command(options);
     command.args(["-p", "flakelab_recorder"]).args(paths).env("FLAKELAB_RECORD_TO", &report);
-    command.env("PYTHONPATH", listed_with("PYTHONPATH", plugin.with_file_name("").into(), ":"));
+    prepend(&mut command, "PYTHONPATH", plugin.with_file_name(""), ":");
     command.envs(only.map(|list| ("FLAKELAB_RERUN_ONLY", list)));
     Ok(Recording::of(launcher.run(&mut command)?, read_own(&report, "pytest")))
 }

@@ -1,85 +1,66 @@
 //! Copying and removing files.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, symlink};
+use std::path::Path;
 
-use super::bulk::StandIns;
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
 
-/// No test needs these.
-const LEFT_OUT: [&str; 3] = [".flakelab", ".mypy_cache", ".ruff_cache"];
+/// Given a source, its target and what the source is, deals with it and returns true, or leaves it to be copied.
+pub type Exceptions<'a> = dyn FnMut(&Path, &Path, &Metadata) -> io::Result<bool> + 'a;
 
-/// Copies from one root to another.
-pub struct Copier<'a> {
-    pub from: &'a Path,
-    pub to: &'a Path,
-    /// A folder that must not be copied into itself.
-    pub scratch: &'a Path,
-    pub stand_ins: Option<&'a mut StandIns>,
-}
-
-impl Copier<'_> {
-    /// Copies `path` and all below it. Whatever is missing or unreadable there is so for the user's own runs too.
-    pub fn copy(&mut self, path: &Path) -> io::Result<()> {
-        let join = |root: &Path| root.join(path).components().collect::<PathBuf>();
-        let (source, target) = (join(self.from), join(self.to));
-        match self.copy_one(path, &source, &target) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => Ok(()),
-            result => result,
-        }
-    }
-
-    fn copy_one(&mut self, path: &Path, source: &Path, target: &Path) -> io::Result<()> {
+/// Copies `source` and all below it, with modes and times.
+pub fn copy(source: &Path, target: &Path, exceptions: &mut Exceptions) -> io::Result<()> {
+    let mut copy_one = || {
         let metadata = source.symlink_metadata()?;
-        if metadata.is_symlink() {
-            symlink(self.link_target(source)?, target)?;
-        } else if metadata.is_dir() && path.file_name().is_some() && is_installed(source) {
-            symlink(source, target)?;
-        } else if let Some(stand_ins) = &mut self.stand_ins
-            && stand_ins.replace(self.from, path, &metadata, target)?
-        {
+        if exceptions(source, target, &metadata)? {
             return Ok(());
+        } else if metadata.is_symlink() {
+            symlink(fs::read_link(source)?, target)?;
         } else if metadata.is_file() {
             // This shares the blocks where the file system can.
             fs::copy(source, target)?;
-            // Python and Go trust their caches by the time of the source.
-            File::open(target)?.set_modified(metadata.modified()?)?;
         } else if metadata.is_dir() {
             fs::create_dir_all(target)?;
             for entry in fs::read_dir(source)? {
-                let entry = entry?;
-                if !LEFT_OUT.iter().any(|name| entry.file_name() == *name) && entry.path() != self.scratch {
-                    self.copy(&path.join(entry.file_name()))?;
-                }
+                let name = entry?.file_name();
+                copy(&source.join(&name), &target.join(name), exceptions)?;
             }
+            fs::set_permissions(target, metadata.permissions())?;
+        } else if metadata.file_type().is_fifo() {
+            nix::unistd::mkfifo(target, Mode::from_bits_truncate(metadata.mode() as _))?;
+        } else {
+            // A socket or a device stands for something that is not a file.
+            symlink(source, target)?;
         }
-        Ok(())
-    }
-
-    /// A link into the project must lead into the copy, and any other must still lead where it did.
-    fn link_target(&self, link: &Path) -> io::Result<PathBuf> {
-        let target = fs::read_link(link)?;
-        let mut resolved = link.parent().unwrap_or(link).to_path_buf();
-        for component in target.components() {
-            if component == Component::ParentDir {
-                resolved.pop();
-            } else {
-                resolved.push(component);
-            }
+        // Python, Go, make and git all go by the time of a file.
+        let time = TimeSpec::new(metadata.mtime(), metadata.mtime_nsec());
+        Ok(utimensat(AT_FDCWD, target, &TimeSpec::UTIME_OMIT, &time, UtimensatFlags::NoFollowSymlink)?)
+    };
+    match copy_one() {
+        // Whatever is missing or unreadable is so for the user's own runs too.
+        Err::<(), io::Error>(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) =>
+        {
+            Ok(())
         }
-        Ok(match resolved.strip_prefix(self.from) {
-            Ok(_) if target.is_relative() => target,
-            Ok(inside) => self.to.join(inside),
-            Err(_) => resolved,
-        })
+        result => result,
     }
 }
 
-/// Large folders that tests use but do not change. They are linked, not copied.
-pub fn is_installed(folder: &Path) -> bool {
-    ["node_modules", ".tox", ".nox", ".git/objects", ".git/lfs"].iter().any(|name| folder.ends_with(name))
-        || ["pyvenv.cfg", "conda-meta", ".rustc_info.json"].iter().any(|marker| folder.join(marker).exists())
+/// Puts a copy of `source`, or nothing if that does not exist, in place of `target`, even in a read-only folder.
+pub fn replace(source: &Path, target: &Path, exceptions: &mut Exceptions) -> io::Result<()> {
+    let folder = target.parent().unwrap_or(target);
+    let read_only = folder.metadata().map(|it| it.permissions()).ok().filter(|it| it.mode() & 0o200 == 0);
+    if read_only.is_some() {
+        fs::set_permissions(folder, Permissions::from_mode(0o700))?;
+    }
+    remove(target)?;
+    copy(source, target, exceptions)?;
+    read_only.map_or(Ok(()), |permissions| fs::set_permissions(folder, permissions))
 }
 
 /// Removes `path` and all below it, even what a test has made read-only. It never follows a link.

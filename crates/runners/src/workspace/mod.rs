@@ -1,118 +1,77 @@
-//! Where trials run: a scratch folder with a private copy of the project for each job.
+//! Where trials run. The checkout is copied once, into a [`Snapshot`], and each [`Job`] has a copy of that.
 
 mod bulk;
+mod checkout;
 mod copy;
+mod git;
+mod inventory;
 mod job;
+mod project;
+mod scratch;
+mod snapshot;
+mod stand_ins;
 mod tree;
 mod watcher;
+mod writes;
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use flakelab_diagnosis::UserError;
+use anyhow::Result;
 
-pub use self::bulk::Tripwire;
-pub use self::copy::{is_installed, remove};
+use self::checkout::Checkout;
+pub use self::checkout::{Edit, escape};
+pub use self::copy::remove;
 pub use self::job::{Job, Overlay};
+pub use self::project::{Project, is_installed, project_root};
+use self::scratch::Scratch;
+pub(crate) use self::scratch::clear;
+use self::snapshot::Snapshot;
+pub use self::stand_ins::Tripwire;
+use self::writes::Writes;
 use crate::Halt;
-use crate::process::janitor::{self, Janitor};
 
-const SCRATCH_VARIABLE: &str = "FLAKELAB_SCRATCH";
-pub const BYTECODE_VARIABLE: &str = "FLAKELAB_BYTECODE";
-const PREFIX: &str = "flakelab-";
-const PROJECT_FILES: [&str; 8] =
-    ["pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py", "go.work", "go.mod"];
+/// Tells a flakelab that a hunt has started which scratch folder has the hunt's snapshot.
+const PARENT_VARIABLE: &str = "FLAKELAB_PARENT";
+const JOB_VARIABLE: &str = "FLAKELAB_JOB";
+/// Their folders have names of four digits.
+const MOST_JOBS: usize = 9_000;
 
 pub struct Workspace {
     pub project: Project,
-    pub scratch: PathBuf,
     pub halt: Halt,
+    /// None when trials are meant to run in it, or when the hunt that started this process watches it.
+    checkout: Option<Mutex<Checkout>>,
     /// The usual ones, and then the spare ones. Each makes its copy when it is first used.
     jobs: Vec<Mutex<Job>>,
     spare_jobs: usize,
     /// The longest that making or resetting a copy has taken.
     milliseconds_to_copy: AtomicU64,
-    _janitor: Janitor,
-    /// Held for as long as the scratch folder is in use.
-    _lock: File,
-}
-
-#[derive(Clone, Debug)]
-pub struct Project {
-    /// What is copied.
-    pub root: PathBuf,
-    /// Where flakelab was started, from the root.
-    pub start: PathBuf,
-    pub in_place: bool,
-}
-
-impl Project {
-    pub fn directory(&self) -> PathBuf {
-        self.root.join(&self.start).components().collect()
-    }
-
-    /// A path, with or without a `::` and a test after it, as it is reached from the working directory without
-    /// leaving the root. None if it lies outside, where trials have no copy.
-    pub fn inside(&self, word: &str) -> Option<String> {
-        let (path, test) = word.split_at(word.find("::").unwrap_or(word.len()));
-        let path = Path::new(path);
-        let Ok(resolved) = self.directory().join(path).canonicalize() else { return Some(word.into()) };
-        if self.in_place || path.is_relative() && !path.starts_with("..") {
-            return Some(word.into());
-        }
-        let from_root = resolved.strip_prefix(&self.root).ok()?;
-        let up: PathBuf = self.start.components().map(|_| "..").collect();
-        let relative =
-            from_root.strip_prefix(&self.start).map_or_else(|_| up.join(from_root), |below| Path::new(".").join(below));
-        Some(format!("{}{test}", relative.display()))
-    }
+    writes: Arc<Mutex<Writes>>,
+    pub(crate) scratch: Scratch,
 }
 
 impl Workspace {
     /// The spare jobs work only while the others are mostly waiting.
     pub fn new(jobs: usize, spare_jobs: usize, in_place: bool, halt: Halt) -> Result<Self> {
-        let here = std::env::current_dir().context("the working directory is gone")?;
-        let root = project_root(&here);
-        if !in_place && (root.parent().is_none() || std::env::home_dir().is_some_and(|home| home == root)) {
-            let cause = format!("{} is not a project, and flakelab would have to copy all of it", root.display());
-            return Err(UserError::new(cause, "Run it in the project's folder, or give --in-place.").into());
+        let project = Project::here(in_place)?;
+        let parent = std::env::var_os(PARENT_VARIABLE).map(std::path::PathBuf::from);
+        let first_job = parent.as_ref().and_then(|_| std::env::var(JOB_VARIABLE).ok()?.parse().ok()).unwrap_or(0);
+        let scratch = Scratch::create(&project.root, parent.as_deref())?;
+
+        let snapshot = (!in_place).then(|| Arc::new(Snapshot::new(&project.root, scratch.shared())));
+        let mut checkout = None;
+        if let (Some(snapshot), None) = (&snapshot, &parent) {
+            let folders = snapshot.take(&halt).map_err(|error| project.cannot_copy(&error))?;
+            checkout = Some(Checkout::watch(&project.root, &folders).into());
         }
-        let start = here.strip_prefix(root)?.into();
-        let project = Project { root: root.into(), start, in_place };
-
-        let temporary = std::env::temp_dir();
-        remove_stale_scratch(&temporary);
-        let scratch = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&temporary).map_err(|error| {
-            UserError::new(
-                format!("could not create a folder in {}: {error}", temporary.display()),
-                "Set TMPDIR to a folder that you can write to.",
-            )
-        })?;
-        let scratch = scratch.keep().canonicalize()?;
-        let janitor = Janitor::start(&scratch)?;
-        let lock = File::create(scratch.join("lock.new"))?;
-        lock.lock()?;
-        std::fs::rename(scratch.join("lock.new"), scratch.join("in-use.lock"))?;
-        std::fs::create_dir(scratch.join("bytecode"))?;
-
-        let (jobs, spare_jobs) = if in_place { (1, 0) } else { (jobs, spare_jobs) };
-        let bulk = Arc::default();
-        let job = |number| Mutex::new(Job::new(number, &scratch, &project, Arc::clone(&bulk)));
+        let (jobs, spare_jobs) = if in_place { (1, 0) } else { (jobs.min(MOST_JOBS), spare_jobs) };
+        let writes = Arc::new(Mutex::new(Writes::create(&scratch.path)?));
+        let job = |index| Job::new(index, first_job + index, &scratch, &project, snapshot.clone(), &writes).into();
         let jobs = (0..jobs + spare_jobs).map(job).collect();
-        Ok(Self {
-            jobs,
-            spare_jobs,
-            milliseconds_to_copy: 0.into(),
-            project,
-            scratch,
-            halt,
-            _janitor: janitor,
-            _lock: lock,
-        })
+        Ok(Self { project, halt, checkout, jobs, spare_jobs, milliseconds_to_copy: 0.into(), writes, scratch })
     }
 
     pub fn jobs(&self) -> usize {
@@ -120,12 +79,11 @@ impl Workspace {
     }
 
     /// Does `work` again if it reached for files that were too bulky to copy at first.
-    pub fn with_enough_files<T>(&self, work: impl Fn() -> T) -> T {
+    pub fn with_enough_files<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
         loop {
-            let result = work();
-            let jobs = self.jobs.iter().map(|job| job.lock().unwrap_or_else(PoisonError::into_inner));
-            if jobs.filter(|job| job.has_lacked_files()).count() == 0 || self.halt.is_due() {
-                return result;
+            let (result, mut job) = (work(), self.lock(0));
+            if !job.fetch_what_it_lacked()? || self.halt.is_due() {
+                return job.finish_trial().and(result);
             }
         }
     }
@@ -136,39 +94,35 @@ impl Workspace {
 
     /// What it takes before the job has its copy.
     pub(crate) fn time_to_open(&self, number: usize) -> Duration {
-        let is_open = self.jobs[number].lock().unwrap_or_else(PoisonError::into_inner).is_open();
         // Removing it takes about as long again.
-        Duration::from_millis(if is_open { 0 } else { 2 * self.milliseconds_to_copy.load(Relaxed) })
+        Duration::from_millis(if self.lock(number).is_open() { 0 } else { 2 * self.milliseconds_to_copy.load(Relaxed) })
     }
 
-    /// The job, with its copy as the project is.
+    /// The job, with its copy as the snapshot is.
     pub(crate) fn job(&self, number: usize) -> Result<MutexGuard<'_, Job>> {
-        let mut job = self.jobs[number].lock().unwrap_or_else(PoisonError::into_inner);
-        let began = Instant::now();
+        let (mut job, began) = (self.lock(number), Instant::now());
         job.reset()?;
         self.milliseconds_to_copy.fetch_max(began.elapsed().as_millis() as u64, Relaxed);
         Ok(job)
     }
-}
 
-/// The repository, since tests may read any file in it. Outside one, the nearest folder that looks like a project.
-pub fn project_root(here: &Path) -> &Path {
-    let home = std::env::home_dir();
-    // A repository of dotfiles, or a stray file in /tmp, is not the project.
-    let folders =
-        || here.ancestors().take_while(|&folder| Some(folder) != home.as_deref() && folder != std::env::temp_dir());
-    let holding = |names: &[&str]| folders().find(|folder| names.iter().any(|name| folder.join(name).exists()));
-    holding(&[".git"]).or_else(|| holding(&["go.work"])).or_else(|| holding(&PROJECT_FILES)).unwrap_or(here)
-}
+    pub(crate) fn writes(&self) -> MutexGuard<'_, Writes> {
+        Writes::lock(&self.writes)
+    }
 
-/// For when the janitor was killed too, or the machine went down.
-fn remove_stale_scratch(temporary: &Path) {
-    for entry in std::fs::read_dir(temporary).into_iter().flatten().flatten() {
-        let is_stale = entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.file_type().is_ok_and(|kind| kind.is_dir())
-            && File::open(entry.path().join("in-use.lock")).is_ok_and(|lock| lock.try_lock().is_ok());
-        if is_stale {
-            janitor::clear(&entry.path());
-        }
+    /// What has changed in the checkout since the last call.
+    pub(crate) fn edits(&self) -> Vec<Edit> {
+        self.checkout.iter().flat_map(|it| it.lock().unwrap_or_else(PoisonError::into_inner).edits()).collect()
+    }
+
+    /// A `flakelab` command, started where the user would start it. It shares the snapshot and the job's number.
+    pub(crate) fn own_command(&self, job: &Job, script: &str) -> Command {
+        let mut command = job::shell(Command::new("sh"), script);
+        command.env(PARENT_VARIABLE, self.scratch.shared()).env(JOB_VARIABLE, job.number.to_string());
+        command
+    }
+
+    fn lock(&self, number: usize) -> MutexGuard<'_, Job> {
+        self.jobs[number].lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
