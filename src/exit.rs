@@ -14,8 +14,8 @@ pub enum Exit {
     Found,
     Bug,
     Usage,
-    /// Nothing flaky was found, but not every test was looked at.
-    Unscanned,
+    /// Nothing flaky was found, but that says little: a test was not looked at or stayed unclear, or none passed.
+    Inconclusive,
     Interrupted,
     /// The status of the user's own command.
     Command(u8),
@@ -27,7 +27,7 @@ impl Exit {
         match (has_found, is_whole) {
             (true, _) => Self::Found,
             (false, true) => Self::Clean,
-            (false, false) => Self::Unscanned,
+            (false, false) => Self::Inconclusive,
         }
     }
 
@@ -59,7 +59,7 @@ impl From<Exit> for ExitCode {
             Exit::Found => 1,
             Exit::Bug => 2,
             Exit::Usage => 3,
-            Exit::Unscanned => 4,
+            Exit::Inconclusive => 4,
             Exit::Interrupted => 130,
             Exit::Command(status) => status,
         })

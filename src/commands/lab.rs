@@ -204,6 +204,9 @@ impl LabArgs {
 
     /// These options, with those of a stored hunt where none is given.
     pub fn or_as_in(self, stored: &Self) -> Result<Self, UserError> {
+        if self.show_secrets || stored.show_secrets {
+            secrets_mut().show();
+        }
         let reveal = |word: &String| {
             secrets().reveal(word).map_err(|variable| {
                 UserError::new(

@@ -53,6 +53,9 @@ struct ConditionArgs {
     /// Run the test once before, in another process, and keep the files that it leaves
     #[arg(long)]
     second_run: bool,
+    /// Remove this path from the private copy first, such as .hypothesis/examples
+    #[arg(long, value_name = "PATH")]
+    without: Vec<String>,
     /// Afterwards, remove the files that the tests have created outside the project
     #[arg(long)]
     clean_up: bool,
@@ -104,6 +107,7 @@ fn zone(name: &str) -> Result<String, &'static str> {
 impl ConditionArgs {
     fn settings(&self) -> Conditions {
         [
+            (!self.without.is_empty()).then(|| Setting::Without(self.without.clone())),
             self.timezone.clone().map(Setting::Timezone),
             self.locale.clone().map(Setting::Locale),
             self.hash_seed.map(Setting::HashSeed),
@@ -134,6 +138,7 @@ fn flag(setting: &Setting) -> Vec<String> {
         Setting::StartDelay(millis) => ("--start-delay", millis.to_string()),
         Setting::WakeDelay(millis) => ("--wake-delay", millis.to_string()),
         Setting::Procs(count) => ("--procs", count.to_string()),
+        Setting::Without(paths) => return paths.iter().flat_map(|path| ["--without".into(), path.clone()]).collect(),
         Setting::Race => return vec!["--race".into()],
     };
     vec![name.into(), value]

@@ -1,16 +1,21 @@
 use anyhow::Result;
 use clap::Args;
 use console::style;
-use flakelab_diagnosis::verify::{Status, Verification, verify};
-use flakelab_diagnosis::{Setting, Suite, Test};
+use flakelab_diagnosis::hunt::Options;
+use flakelab_diagnosis::verify::{Status, Triggered, Verification, verify};
+use flakelab_diagnosis::{Dimension, Suite, Test, shell};
 use flakelab_runners::Target;
+use jiff::ZonedDateTime;
 use serde_json::json;
 
+use super::hunt::DEFAULT_WORKERS;
+use super::hunt::last::LastHunt;
 use super::lab::{self, Bench, LabArgs, Plan};
 use crate::exit::Exit;
 use crate::output::progress::Display;
 use crate::output::{self, text};
-use crate::state::LastHunt;
+
+const MOST_NAMED: usize = 10;
 
 #[derive(Args)]
 pub struct Verify {
@@ -24,75 +29,101 @@ pub struct Verify {
 }
 
 impl Verify {
-    pub fn run(mut self) -> Result<Exit> {
-        let LastHunt { python, paths, arguments, mut tests, .. } = LastHunt::load()?;
+    pub fn run(self) -> Result<Exit> {
+        let mut last = LastHunt::load()?;
+        let lab = self.lab.or_as_in(&last.lab)?;
+        last.mask_ids();
         if let Some(query) = &self.test {
-            let as_test = |name: &String| Test { name: name.clone(), ..Test::default() };
-            let found = Suite { tests: tests.iter().map(|stored| as_test(&stored.test)).collect(), ..Suite::default() };
-            let wanted = lab::find(&found, query).map_err(|mut error| {
-                error.cause = format!("among the flaky tests of the last hunt, {}", error.cause);
-                error
-            })?;
-            let wanted = found.names(&wanted);
-            tests.retain(|stored| wanted.contains(&stored.test));
+            let wanted = find(&last, query)?;
+            last.tests.retain(|stored| wanted.contains(&stored.test));
+            last.inconclusive.retain(|test| wanted.contains(test));
         }
-        self.lab.python = self.lab.python.or(python);
-        if self.lab.arguments.is_empty() {
-            self.lab.arguments = arguments;
-        }
-
         let (mut verified, mut stop) = (Vec::new(), None);
-        if !tests.is_empty() {
-            let race = tests.iter().flat_map(|it| &it.triggers).any(|it| it.trial.conditions.contains(&Setting::Race));
+        if !last.tests.is_empty() {
+            let _turn = lab::take_turn()?;
+            let varies_environment = last.dimensions.contains(&Dimension::Environment);
             let plan = Plan {
-                race,
+                race: last.dimensions.contains(&Dimension::Parallel),
                 reorders: true,
-                target: Target { paths, ..Target::default() },
-                jobs: 1.try_into().ok(),
+                target: Target { paths: last.paths.clone(), varies_environment, ..Target::default() },
+                jobs: last.jobs,
+                timeout: last.timeout,
                 ..Plan::default()
             };
-            let ran = self.lab.with_engine(
-                plan,
-                &Display::new("Replaying", self.lab.verbose),
-                |Bench { engine, suite, .. }| {
-                    Ok(tests
-                        .iter()
-                        .map_while(|stored| verify(engine, suite, &stored.test, &stored.triggers).ok())
-                        .collect())
-                },
-            )?;
+            let ran =
+                lab.with_engine(plan, &Display::new("Replaying", lab.verbose), |Bench { engine, suite, jobs }| {
+                    let options = Options {
+                        seed: last.seed.wrapping_add(1),
+                        thorough: false,
+                        dimensions: last.dimensions.clone(),
+                        only: None,
+                        shard: None,
+                        leads: Vec::new(),
+                        workers: DEFAULT_WORKERS,
+                        jobs,
+                        now: ZonedDateTime::now(),
+                    };
+                    Ok(verify(engine, suite, &last.tests, options))
+                })?;
             let Some(ran) = ran else { return Ok(Exit::Interrupted) };
             (verified, stop) = ran;
         }
-        let fixed = verified.iter().filter(|it: &&Verification| it.fixed).count();
         if self.json {
-            output::json(&json!({ "schema": 1, "complete": stop.is_none(), "tests": verified }))?;
-        } else if tests.is_empty() {
-            output::print("The last hunt found nothing to verify.\n");
+            let inconclusive = &last.inconclusive;
+            output::json(
+                &json!({ "schema": 1, "complete": stop.is_none(), "tests": verified, "inconclusive": inconclusive }),
+            )?;
         } else {
-            output::print(
-                verified.iter().map(render).collect::<String>() + &format!("\n{fixed} of {} fixed.\n", tests.len()),
-            );
+            output::print(render(&last, &verified));
         }
-        Ok(lab::exit(stop, if fixed == tests.len() { Exit::Clean } else { Exit::Found }))
+        let is_open = last.tests.is_empty() && !last.inconclusive.is_empty();
+        Ok(lab::exit(stop, Exit::of(verified.iter().filter(|it| it.fixed).count() < last.tests.len(), !is_open)))
     }
 }
 
-fn render(verified: &Verification) -> String {
+fn find(last: &LastHunt, query: &str) -> Result<Vec<String>> {
+    let names = last.tests.iter().map(|stored| &stored.test).chain(&last.inconclusive);
+    let tests = names.map(|name| Test { name: name.clone(), ..Test::default() }).collect();
+    let found = Suite { tests, ..Suite::default() };
+    let wanted = lab::find(&found, query).map_err(|mut error| {
+        error.cause = format!("among the flaky tests of the last hunt, {}", error.cause);
+        error
+    })?;
+    Ok(found.names(&wanted))
+}
+
+fn render(last: &LastHunt, verified: &[Verification]) -> String {
+    let stored = |it: &Verification| last.tests.iter().find(|stored| stored.test == it.test);
+    let mut out: String = verified.iter().filter_map(|it| Some(render_one(stored(it)?, it))).collect();
+    out += &match last.tests.len() {
+        0 => "The last hunt found nothing to verify.\n".into(),
+        tests => format!("\n{} of {tests} fixed.\n", verified.iter().filter(|it| it.fixed).count()),
+    };
+    if let Some(first) = last.inconclusive.first() {
+        let count = text::count(last.inconclusive.len(), "test");
+        out += &format!("The hunt left {count} inconclusive, with no trigger to replay:\n");
+        out.extend(last.inconclusive.iter().take(MOST_NAMED).map(|test| format!("  {}\n", text::line(test))));
+        out += &format!("To look again: {} hunt --only {}\n", output::program(), text::line(&shell::quote(first)));
+    }
+    out
+}
+
+fn render_one(stored: &Triggered, verified: &Verification) -> String {
+    let Verification { runs, detail, .. } = verified;
     let (label, detail) = match verified.status {
         Status::Fixed => {
-            let (runs, bound) = (verified.runs, text::percent(verified.bound.unwrap_or(1.0)));
-            (
-                style("FIXED    ").green(),
-                format!(
-                    "passed {runs} of {runs} runs; under its trigger it now fails less than {bound} of the time (95% sure)"
-                ),
-            )
+            let before = stored.triggers.first().map(|trigger| trigger.tally).unwrap_or_default();
+            let before = format!("it failed {} of {} runs under its trigger", before.failures, before.runs);
+            (style("FIXED    ").green(), format!("{before}, and now passes {runs} of {runs} and a new hunt"))
         }
-        Status::StillFails => {
-            (style("NOT FIXED").red(), format!("failed in run {}: {}", verified.runs, verified.detail))
+        Status::StillFails if verified.failures > 0 => {
+            (style("NOT FIXED").red(), format!("failed in run {runs}: {detail}"))
         }
-        Status::NotRun => (style("NOT RUN  ").yellow(), format!("{}, which is not a fix", verified.detail)),
+        Status::StillFails => (style("NOT FIXED").red(), detail.clone()),
+        Status::CulpritFails | Status::Weakened => (style("NOT FIXED").red(), format!("{detail}, which is not a fix")),
+        Status::NotRun => (style("NOT RUN  ").yellow(), format!("{detail}, which is not a fix")),
+        Status::Inconclusive => (style("UNCLEAR  ").cyan(), detail.clone()),
     };
-    format!("{} {}\n          {}\n", label.bold(), text::line(&verified.test), text::line(&detail))
+    let detail = text::lines(&detail).replace('\n', "\n          ");
+    format!("{} {}\n          {detail}\n", label.bold(), text::line(&verified.test))
 }

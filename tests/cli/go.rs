@@ -113,3 +113,24 @@ func Example() {
         .says("Not loaded: example.com/m/broken");
     assert_eq!(rows(&project), ["TestPort 10 pass", "Example 10 pass", "TestTagged 10 pass"]);
 }
+
+#[test]
+fn a_check_in_test_main_counts_against_the_test_that_trips_it() {
+    let source = r#"package m
+import ("fmt"; "os"; "testing")
+var open int
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if open > 0 { fmt.Println("a connection leaked"); code = 1 }
+	os.Exit(code)
+}
+func TestLeaks(t *testing.T) { open++ }
+func TestCloses(t *testing.T) {}
+"#;
+    let project = Project::new(&[MODULE, ("m_test.go", source)]);
+    let report = project.hunt("--dimensions order");
+    assert_eq!(report["findings"].as_array().unwrap().len(), 1, "{report:#}");
+    assert!(finding(&report, "TestLeaks")["failure"].as_str().unwrap().contains("a connection leaked"));
+    project.sh("flakelab stress --race=false --count 2").says("a connection leaked");
+    assert_eq!(rows(&project), ["TestLeaks 0 fail", "TestCloses 2 pass"]);
+}

@@ -21,4 +21,5 @@ mod stress;
 mod terminal;
 mod traces;
 mod usage;
+mod verdicts;
 mod verify;

@@ -44,7 +44,43 @@ def test_fixed_port():
         log.contains("Package: test_a.py\nTest: test_coin\nTimeout: 30 s\nPassed: ") && log.contains("about to toss"),
         "{log}"
     );
-    project.sh("flakelab stress --only test_bug --count 2").expect(0);
+
+    let (table, baseline) = (rows(&project), project.read("baseline.json"));
+    project.sh("flakelab stress --only test_once_a_process --count 2").expect(0);
+    assert_eq!(rows(&project)[1..], table[1..]);
+    assert_eq!(project.read("baseline.json").lines().count(), baseline.lines().count());
+    assert!(project.read("flakes.log").starts_with(&log));
+    project.sh("flakelab stress --only test_bug --count 2").expect(4).says("No test passed");
+}
+
+#[test]
+fn a_pass_in_the_timing_run_counts() {
+    let source = "SEEN = []\ndef test_sets(): SEEN.append(1)\ndef test_needs(): assert SEEN\n";
+    let project = Project::new(&[("test_a.py", source)]);
+    project.sh("flakelab stress --count 3").expect(1).says("flakelab hunt --only test_a.py::test_needs");
+    assert_eq!(rows(&project), ["test_sets 3 pass", "test_needs 0 flake"]);
+}
+
+#[test]
+fn a_failure_that_needs_a_busy_machine_is_a_flake() {
+    // It fails while any other process of the run is at work, and shares no port or path with them.
+    let source = r#"
+import glob, os, time
+def busy():
+    for path in glob.glob("/proc/[0-9]*/task/*/stat"):
+        try:
+            name, state = open(path).read().rsplit(")", 1)
+        except OSError:
+            continue
+        if state[1] == "R" and path.split("/")[2] != str(os.getpid()) and name.split("(")[1] in ("python", "flakelab"):
+            return True
+def test_deadline(): assert not all(busy() for _ in range(5))
+def test_spins():
+    end = time.time() + 0.1
+    while time.time() < end: pass
+"#;
+    let project = Project::new(&[("test_a.py", source)]);
+    project.sh("flakelab stress --count 10 --parallel 2").expect(1).says("--only test_a.py::test_deadline");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use crate::{Conditions, Failure, Run, Trial};
+use crate::verify::Checks;
+use crate::{Conditions, Failure, Run, TestId, Trial};
 
 /// Where trials are run.
 pub trait Lab {
@@ -13,6 +14,17 @@ pub trait Lab {
 
     /// What the trials after the first run of the suite will need, should there be time to get ready.
     fn expect(&mut self, _conditions: Vec<Conditions>) {}
+
+    /// What earlier runs have left in the checkout: the runner's own caches, and those of these resources that are
+    /// files which git does not track.
+    fn leftovers(&self, _resources: &[String]) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// None if the test's source cannot be read.
+    fn checks(&self, _test: TestId) -> Option<Checks> {
+        None
+    }
 
     fn stopped(&self) -> Option<Stop>;
 

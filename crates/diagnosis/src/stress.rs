@@ -7,14 +7,19 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::stats::Tally;
-use crate::{Cause, Collect, Failure, FailureKind, Lab, Outcome, Patience, Probe, Setting, Stop, Suite, TestId, Trial};
+use crate::stats::{Tally, chance_of_coincidence};
+use crate::{
+    Cause, Collect, Failure, FailureKind, Habits, Lab, Outcome, Patience, Probe, Setting, Stop, Suite, TestId, Trial,
+};
 
 /// Tests are finished a few at a time, so that little is lost if flakelab is killed. One iteration of those few
 /// takes about this long.
 const WINDOW: Duration = Duration::from_millis(250);
 /// For seeing a failure again with nothing else running, beyond the count itself.
 const RECHECK: Duration = Duration::from_secs(30);
+/// Runs of a test beside itself, and how unlikely it must be that they fail more than those under load by chance.
+const OVERLAPS: u32 = 20;
+const CLASH_BAR: f64 = 0.01;
 const MOST_DISTINCT_FAILURES: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
@@ -28,7 +33,7 @@ pub enum Status {
     FlakeRace,
     /// Tailscale's deflake writes this for a test that is too slow to try. flakelab leaves such a row as it is.
     FlakeSlow,
-    /// It never passed without the race detector: a bug, not a flake.
+    /// It never passed without the race detector.
     Fail,
     Skip,
 }
@@ -58,6 +63,8 @@ pub struct Order {
     pub count: u32,
     /// How many it has passed before. New iterations get seeds that those did not have.
     pub passed: u32,
+    /// Whether it passed when the tests were timed, together.
+    pub passed_timing: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -69,8 +76,8 @@ pub struct Stressed {
     /// The iterations of the mode that decided the status.
     pub tally: Tally,
     pub timeout: Duration,
-    /// Each distinct failure, with the seeds that it had. With the status `Pass`, these happened only while
-    /// other iterations were running.
+    /// Each distinct failure, with the seeds that it had. With the status `Pass`, these were clashes between
+    /// iterations. With `Pending`, that could not be told.
     pub failures: Vec<(Failure, Vec<Setting>)>,
 }
 
@@ -123,6 +130,8 @@ impl Stressed {
         self.failures.extend(raced.failures.iter().cloned());
         if matches!(raced.status, Status::Flake | Status::Fail) {
             (self.status, self.tally, self.timeout) = (Status::FlakeRace, raced.tally, raced.timeout);
+        } else if raced.status == Status::Pending {
+            (self.status, self.tally) = (Status::Pending, raced.tally);
         }
     }
 }
@@ -132,6 +141,14 @@ struct Mode<'a> {
     suite: &'a Suite,
     options: &'a Options,
     race: bool,
+}
+
+/// Whose doing a failure among other iterations was.
+#[derive(PartialEq)]
+enum Blame {
+    Test,
+    Clash,
+    Unknown,
 }
 
 /// One test's iterations in one mode.
@@ -215,19 +232,13 @@ impl Mode<'_> {
     fn judge(&mut self, order: &Order, mut seen: Iterations) -> Result<Stressed, Stop> {
         let is_race = seen.failures.iter().any(|(failure, _)| failure.kind == FailureKind::Race);
         let ran_solo = self.options.jobs == 1 && seen.tally.passes() > 0;
-        let mut is_real = is_race || ran_solo;
-        if seen.tally.failures > 0 && !is_real {
-            let solo = self.recheck(order, &seen)?;
-            is_real = solo.tally.failures > 0;
-            if !is_real || seen.tally.passes() == 0 && solo.tally.passes() > 0 {
-                let passes = solo.tally.passes().min(order.count);
-                seen.tally = Tally { runs: passes + solo.tally.failures, failures: solo.tally.failures };
-            }
-        }
+        let is_in_doubt = seen.tally.failures > 0 && !is_race && !ran_solo;
+        let blame = if is_in_doubt { self.blame(order, &mut seen)? } else { Blame::Test };
         let status = match seen.tally {
+            _ if blame == Blame::Unknown => Status::Pending,
             Tally { runs: 0, .. } if order.passed == 0 => Status::Skip,
             Tally { failures: 0, .. } => Status::Pass,
-            tally if tally.passes() + order.passed == 0 => Status::Fail,
+            tally if tally.passes() + order.passed == 0 && !order.passed_timing => Status::Fail,
             _ => Status::Flake,
         };
         let with_seeds = |(failure, iteration)| (failure, self.trial(order, iteration).conditions.to_vec());
@@ -242,23 +253,67 @@ impl Mode<'_> {
         })
     }
 
-    /// Iterations that run side by side may clash over a port or a path. So a failure counts only once it has
-    /// happened with nothing else running, in a process that has loaded only this test's file.
-    fn recheck(&mut self, order: &Order, seen: &Iterations) -> Result<Iterations, Stop> {
-        let affordable = RECHECK.div_duration_f64(order.baseline + self.suite.start_up) as u32;
+    /// Iterations that run side by side load the machine, as CI does, but may also clash over a port or a path, as
+    /// they never would in CI. Corrects the tally where they did.
+    fn blame(&mut self, order: &Order, seen: &mut Iterations) -> Result<Blame, Stop> {
+        let solo = self.recheck(order, seen, false)?;
+        let passes = solo.passes().min(order.count);
+        let alone = Tally { runs: passes + solo.failures, failures: solo.failures };
+        if solo.failures > 0 {
+            if seen.tally.passes() == 0 && passes > 0 {
+                seen.tally = alone;
+            }
+            return Ok(Blame::Test);
+        }
+        let loaded = self.recheck(order, seen, true)?;
+        if loaded.failures > 0 {
+            seen.tally.runs += if seen.tally.passes() == 0 { passes } else { 0 };
+            return Ok(Blame::Test);
+        }
+        let trial = self.trial(order, seen.failures.first().map_or(0, |&(_, iteration)| iteration));
+        let mut together = seen.tally;
+        let clashes = |together| {
+            chance_of_coincidence(together, Tally { runs: solo.runs + loaded.runs, failures: 0 }) < CLASH_BAR
+        };
+        if !clashes(together) {
+            together = Tally::default();
+            let runs = self.lab.run(&vec![trial.clone(); OVERLAPS as usize]);
+            self.lab.stopped().map_or(Ok(()), Err)?;
+            runs.iter().for_each(|run| together.record(outcome(run, order.test).failed()));
+        }
+        if clashes(together) {
+            seen.tally = alone;
+            return Ok(Blame::Clash);
+        }
+        // A test that uses nothing outside its copy has nothing to clash over.
+        let watched = self.lab.run(&[trial.probing(Probe::Watch)]).remove(0);
+        let shares = |it: &Habits| {
+            it.uses_service
+                || it.reaches_outside
+                || it.writes_files
+                || it.reads.iter().any(|it| it.starts_with("file /"))
+        };
+        let keeps_to_itself = watched.result(order.test).is_some_and(|it| !it.habits.as_deref().is_some_and(shares));
+        Ok(if self.suite.watchable && keeps_to_itself { Blame::Test } else { Blame::Unknown })
+    }
+
+    /// Repeats the failed iterations with no other running, in a process that has loaded only this test's file.
+    fn recheck(&mut self, order: &Order, seen: &Iterations, under_load: bool) -> Result<Tally, Stop> {
+        let slowdown = if under_load { 3 } else { 1 };
+        let affordable = RECHECK.div_duration_f64((order.baseline + self.suite.start_up) * slowdown) as u32;
         let mut solo = Iterations::default();
         let failed = seen.failures.iter().map(|&(_, iteration)| iteration);
         for (nth, iteration) in
             failed.cycle().take(affordable.min(order.count * 5 + 30).max(order.count) as usize).enumerate()
         {
             // The first is a fresh process. The rest can be forks of one, if that turns out to pass.
-            let trial = Trial { fresh: nth == 0, ..self.trial(order, iteration).importing(&[]) };
+            let trial = Trial { fresh: nth == 0, under_load, ..self.trial(order, iteration).importing(&[]) };
             solo.record(&self.run_solo(&trial)?, iteration);
             if solo.tally.failures > 0 {
                 break;
             }
         }
-        Ok(solo)
+        Ok(solo.tally)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs trials. An [`Engine`] gives each trial a private copy of the project, a time-out and a turn, and a
 //! [`Runner`] knows how one test framework runs it.
 
+mod checks;
 mod engine;
 pub mod go;
 mod process;

@@ -1,6 +1,7 @@
 use anyhow::Result;
 use flakelab_diagnosis::{Conditions, Suite, Trial};
 
+use crate::checks::Syntax;
 use crate::engine::Recorder;
 use crate::workspace::Job;
 
@@ -32,6 +33,14 @@ pub trait Runner: Sync {
 
     /// Runs a plain command, reports the outcomes of its tests, and returns its exit status.
     fn observe(&self, job: &mut Job, trial: &Trial, command: &str, recorder: &mut Recorder) -> Result<Option<i32>>;
+
+    /// Of the language that its tests are in.
+    fn syntax(&self) -> Syntax;
+
+    /// Where it keeps what one run tells the next, from the working directory.
+    fn caches(&self) -> &[&str] {
+        &[]
+    }
 
     /// Ends whatever the runner still has running in the job.
     fn release(&self, _job: usize) {}

@@ -1,9 +1,10 @@
+pub mod last;
 mod leads;
 pub mod reports;
 mod resume;
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -14,7 +15,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use flakelab_diagnosis::hunt::{Lead, Options, hunt};
 use flakelab_diagnosis::report::{Finding, Report, Verdict};
 use flakelab_diagnosis::shard::layout;
-use flakelab_diagnosis::{Dimension, Suite, Test, TestId, UserError};
+use flakelab_diagnosis::verify::Triggered;
+use flakelab_diagnosis::{Dimension, Lab, Suite, Test, TestId, UserError};
 use flakelab_history::context::fingerprint;
 use flakelab_history::digest;
 use flakelab_history::views::FailedRun;
@@ -24,6 +26,7 @@ use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
+use self::last::LastHunt;
 use self::reports::ReportArgs;
 use self::resume::{Beginning, Request};
 use super::history::{self, Access, HistoryArgs};
@@ -31,10 +34,9 @@ use super::lab::{self, Bench, LabArgs, Plan};
 use super::shard::{self, ShardArgs};
 use crate::exit::Exit;
 use crate::output::progress::Display;
-use crate::state::LastHunt;
 use crate::{output, settings};
 
-const DEFAULT_WORKERS: u32 = 2;
+pub const DEFAULT_WORKERS: u32 = 2;
 
 #[derive(Args)]
 pub struct Hunt {
@@ -133,8 +135,8 @@ impl Hunt {
             self.lab.clone().or_as_in(&request.lab)?.with_engine(self.plan(&request.scope), &display, |bench| {
                 hunt_in(bench, &request, code, resumed, &elsewhere)
             })?;
-        let Some(((report, judged), stop)) = hunted else { return Ok(Exit::Interrupted) };
-        self.remember(&request, &report, judged);
+        let Some((hunted, stop)) = hunted else { return Ok(Exit::Interrupted) };
+        let report = self.remember(&request, hunted);
         outlets.publish(&report, Some(began.elapsed()))?;
         Ok(lab::exit(stop, reports::exit(&report)))
     }
@@ -184,8 +186,7 @@ impl Hunt {
         if runs.iter().all(|run| run.failures.is_empty()) { Err(nothing.into()) } else { Ok(runs) }
     }
 
-    /// A hunt that did not look at every test keeps what earlier ones found about the rest.
-    fn remember(&self, Request { scope, lab, .. }: &Request, report: &Report, judged: Option<HashSet<String>>) {
+    fn remember(&self, Request { scope, lab, .. }: &Request, Hunted { report, judged, triggered }: Hunted) -> Report {
         let selector = |finding: &Finding| match (&finding.file, finding.test.split_once("::")) {
             (Some(file), Some((_, name))) if !file.ends_with(".go") => format!("{file}::{name}"),
             _ => finding.test.clone(),
@@ -198,25 +199,42 @@ impl Hunt {
             self.history.remember("hunt", &findings);
         }
 
-        let mut stored = LastHunt::new(report, lab.python.clone(), scope.paths.clone(), lab.arguments.clone());
-        let mut earlier = LastHunt::load().ok().filter(|it| it.paths == stored.paths).map_or(Vec::new(), |it| it.tests);
-        earlier.retain(|old| !report.complete || judged.as_ref().is_some_and(|judged| !judged.contains(&old.test)));
-        earlier.retain(|old| stored.tests.iter().all(|new| new.test != old.test));
-        stored.tests.extend(earlier);
+        let inconclusive = report.findings.iter().filter(|finding| finding.verdict == Verdict::Inconclusive);
+        let mut stored = LastHunt {
+            format: last::FORMAT,
+            lab: lab.clone(),
+            paths: scope.paths.clone(),
+            dimensions: scope.dimensions(),
+            seed: report.seed,
+            jobs: self.jobs,
+            timeout: scope.timeout,
+            tests: triggered,
+            inconclusive: inconclusive.map(|finding| finding.test.clone()).collect(),
+        };
+        if let Ok(earlier) = LastHunt::load() {
+            stored.keep_from(earlier, |test| report.complete && judged.as_ref().is_none_or(|it| it.contains(test)));
+        }
         if let Err(error) = stored.save() {
             output::note(format!("The findings could not be stored for `flakelab verify`: {error}"));
         }
+        report
     }
 }
 
-/// Also returns the tests that it judged, unless that is all of them.
+struct Hunted {
+    report: Report,
+    /// None if it judged all the tests.
+    judged: Option<HashSet<String>>,
+    triggered: Vec<Triggered>,
+}
+
 fn hunt_in(
     Bench { engine, suite, jobs }: Bench,
     request: &Request,
     code: String,
     resumed: Option<Beginning>,
     elsewhere: &[FailedRun],
-) -> Result<(Report, Option<HashSet<String>>)> {
+) -> Result<Hunted> {
     let (scope, leads) = (&request.scope, leads::resolve(suite, elsewhere)?);
     let only = lab::find_all(suite, &scope.only)?.or_else(|| failed_in(&leads));
     // A test's parameters may differ in every process.
@@ -259,7 +277,14 @@ fn hunt_in(
     let shard = request.shard.map(|it| shard::label(it, &beginning.code, selection));
     let is_partial = options.only.is_some() || options.shard.is_some();
     let judged = is_partial.then(|| suite.names(&options.wanted(&suite)).into_iter().collect());
-    Ok((Report { shard, ..hunt(engine, &suite, &options) }, judged))
+    let report = Report { shard, ..hunt(engine, &suite, &options) };
+    let ids: HashMap<_, _> = suite.ids().map(|id| (&suite.tests[id].name, id)).collect();
+    let triggered = report.findings.iter().filter_map(|finding| {
+        let triggers: Vec<_> = finding.explanations().filter_map(|it| it.trigger.clone()).collect();
+        let checks = ids.get(&finding.test).filter(|_| !triggers.is_empty()).map(|&id| engine.checks(id))?;
+        Some(Triggered { test: finding.test.clone(), triggers, checks })
+    });
+    Ok(Hunted { triggered: triggered.collect(), report, judged })
 }
 
 fn failed_in(leads: &[Lead]) -> Option<Vec<TestId>> {

@@ -71,5 +71,5 @@ impl Outlets<'_> {
 }
 
 pub fn exit(report: &Report) -> Exit {
-    Exit::of(report.verdicts.flaky > 0, report.complete && report.unscanned == 0 && report.uncollected.is_empty())
+    Exit::of(report.verdicts.flaky > 0, report.is_conclusive())
 }

@@ -19,6 +19,7 @@ pub fn merge(mut parts: Vec<Part<Summary>>, table: Option<&Path>, json: bool) ->
     let mut entries: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
     for Part { report, .. } in parts {
         merged.complete &= report.complete;
+        add_new(&mut merged.errors, report.errors);
         add_new(&mut merged.skipped, report.skipped);
         add_new(&mut merged.uncollected, report.uncollected);
         report.tests.into_iter().for_each(|entry| entries.entry(entry.row.id()).or_default().push(entry));

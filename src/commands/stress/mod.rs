@@ -2,7 +2,7 @@ mod merge;
 mod summary;
 mod table;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZero;
@@ -13,7 +13,7 @@ use anyhow::Result;
 use clap::{ArgAction, Args};
 use flakelab_diagnosis::shard::{Label, Shard};
 use flakelab_diagnosis::stress::{Options, Order, Status, stress};
-use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, Test, TestId, Trial, first_run};
+use flakelab_diagnosis::{Cause, Dimension, Lab, Outcome, Suite, Test, TestId, Trial, Uncollected, first_run};
 use flakelab_history::context::fingerprint;
 use flakelab_history::digest;
 use flakelab_runners::{Progress, Target, is_installed};
@@ -160,6 +160,12 @@ impl Stress {
         self.count.unwrap_or(DEFAULT_COUNT)
     }
 
+    /// Whether it is a new run of only some of the tests.
+    fn adds_to_files(&self) -> bool {
+        let is_part = |path: &String| !matches!(path.as_str(), "." | "./...");
+        self.csv.is_none() && (!self.only.is_empty() || self.paths.iter().chain(&self.packages).any(is_part))
+    }
+
     /// Just the files or packages that have work left, so that resuming does not build the rest.
     fn units_to_load(&self, table: &Table) -> Vec<String> {
         let has_work = |row: &&Row| row.status == Status::Pending || row.status == Status::Pass && self.count.is_some();
@@ -181,12 +187,19 @@ impl Stress {
         let shard = label.as_ref().map(|label| label.shard);
         let (of_tests, of_runs) = if self.only.is_empty() { (shard, None) } else { (None, shard) };
         let (of_tests, of_runs) = (of_tests.unwrap_or(Shard::WHOLE), of_runs.unwrap_or(Shard::WHOLE));
+        let mut errors = Vec::new();
         let mut table = match stored {
             Some(table) if self.csv.is_some() => table,
-            Some(baseline) => Table::of(of_tests.deal_by(baseline.rows, Row::id)),
+            Some(mut baseline) => {
+                let named: HashSet<_> = wanted.iter().map(|&test| suite.tests[test].selector()).collect();
+                baseline.rows.retain(|row| !self.adds_to_files() || named.contains(&row.id()));
+                Table::of(of_tests.deal_by(baseline.rows, Row::id))
+            }
             None => {
                 let own = of_tests.deal_by(wanted.clone(), |&test| suite.tests[test].selector());
-                self.time(engine, suite, &own, own.len() == wanted.len(), display)?
+                let table;
+                (table, errors) = self.time(engine, suite, &own, own.len() == wanted.len(), display)?;
+                table
             }
         };
         let race = !suite.ruled_out.contains(&Cause::Race);
@@ -205,9 +218,15 @@ impl Stress {
         let seed = shard::seed(self.seed, shard, label.as_ref().map_or("", |label| &label.code));
         let options = Options { seed: seed ^ (u64::from(of_runs.index - 1) << 32), jobs, race, has_watched };
         if engine.stopped().is_none() {
-            table.write_csv(&self.output)?;
+            // A run of some tests keeps what an earlier one found about the others.
+            let earlier = self.adds_to_files().then(|| Table::read_csv(&self.output).ok()).flatten();
+            let save = |table: &Table| match &earlier {
+                Some(earlier) => earlier.with(&table.rows).write_csv(&self.output),
+                None => table.write_csv(&self.output),
+            };
+            save(&table)?;
             let mut log = output::open_to_append(&self.flake_log)?;
-            if self.csv.is_none() {
+            if self.csv.is_none() && !self.adds_to_files() {
                 log.set_len(0).ok();
             }
             let iterations = orders.iter().map(|order| (order.count * modes) as usize).sum();
@@ -226,7 +245,7 @@ impl Stress {
                         failed.insert(place, details);
                     }
                 }
-                error = error.take().or_else(|| table.write_csv(&self.output).err());
+                error = error.take().or_else(|| save(&table).err());
                 error.is_none()
             });
             error.map_or(Ok(()), Err)?;
@@ -247,6 +266,7 @@ impl Stress {
                 .cloned()
                 .collect(),
             uncollected: suite.uncollected.clone(),
+            errors,
             tests: table
                 .rows
                 .into_iter()
@@ -258,7 +278,8 @@ impl Stress {
         })
     }
 
-    /// Runs the tests once, together, and stores how long each took, unless they are only a shard's.
+    /// Runs the tests once, together, and stores how long each took, unless they are only a shard's. Also returns
+    /// what failed outside them.
     fn time(
         &self,
         lab: &mut dyn Lab,
@@ -266,7 +287,7 @@ impl Stress {
         tests: &[TestId],
         are_all: bool,
         display: &Display,
-    ) -> Result<Table> {
+    ) -> Result<(Table, Vec<Uncollected>)> {
         display.count_tests(format!("Timing {}", text::count(tests.len(), "test")), tests.len());
         let run = first_run(lab, &Trial::of(tests.iter().copied()));
         let results: HashMap<_, _> = run.results.iter().map(|result| (result.test, result)).collect();
@@ -277,6 +298,7 @@ impl Stress {
                 suite.tests[*test].short_name(),
                 (millis * 100.0).round() / 100.0,
             );
+            row.passed_timing = results.get(test).is_some_and(|result| result.outcome.passed());
             // Not even the longest time-out was enough, so there is nothing to repeat.
             if results
                 .get(test)
@@ -288,12 +310,13 @@ impl Stress {
         };
         let table = Table::of(tests.iter().map(row).collect());
         let path = self.output.with_file_name(BASELINE);
-        if path.exists() && Table::read_baseline(&path).is_err() {
+        let earlier = Table::read_baseline(&path).ok();
+        if path.exists() && earlier.is_none() {
             display.say(format!("{} holds something else, so it was left as it is.", path.display()));
         } else if are_all && lab.stopped().is_none() {
-            table.write_baseline(&path)?;
+            earlier.filter(|_| self.adds_to_files()).unwrap_or_default().with(&table.rows).write_baseline(&path)?;
         }
-        Ok(table)
+        Ok((table, run.errors))
     }
 
     fn order(&self, test: TestId, row: &Row, count: u32, modes: u32, set_up: Duration) -> Option<Order> {
@@ -306,7 +329,14 @@ impl Stress {
             Timeout::Multiple(multiple) => (row.baseline().mul_f64(multiple) + set_up).max(self.min_timeout),
             Timeout::Fixed(timeout) => timeout,
         };
-        (count > 0).then(|| Order { test, baseline: row.baseline(), timeout, count, passed })
+        (count > 0).then(|| Order {
+            test,
+            baseline: row.baseline(),
+            timeout,
+            count,
+            passed,
+            passed_timing: row.passed_timing,
+        })
     }
 }
 

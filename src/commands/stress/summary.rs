@@ -32,6 +32,9 @@ pub struct Summary {
     pub could_have_missed: f64,
     pub skipped: Vec<Skipped>,
     pub uncollected: Vec<Uncollected>,
+    /// The packages that failed after their tests had passed together.
+    #[serde(default)]
+    pub errors: Vec<Uncollected>,
     pub tests: Vec<Entry>,
     pub runner: RunnerKind,
     /// What the next command needs to run tests the same way.
@@ -131,7 +134,14 @@ impl Summary {
             output::print(self.render(files));
         }
         let is_flaky = self.tests.iter().any(|entry| entry.row.status.is_flaky());
-        Ok(Exit::of(is_flaky, self.complete && self.uncollected.is_empty()))
+        Ok(Exit::of(
+            is_flaky,
+            self.complete && self.uncollected.is_empty() && self.errors.is_empty() && !self.none_passed(),
+        ))
+    }
+
+    fn none_passed(&self) -> bool {
+        !self.tests.is_empty() && self.tests.iter().all(|entry| matches!(entry.row.status, Status::Fail | Status::Skip))
     }
 
     fn render(&self, files: Option<(&Path, Option<&Path>)>) -> String {
@@ -143,17 +153,22 @@ impl Summary {
         for entry in with(Status::Fail) {
             let _ = writeln!(
                 out,
-                "\n{} {}\n  It never passed, so it is a bug and not a flake.",
+                "\n{} {}\n  It failed every run alone.",
                 style("FAIL").magenta().bold(),
                 text::line(&entry.row.id())
             );
+            messages(&mut out, entry);
+        }
+        for entry in with(Status::Pending).filter(|entry| entry.failed.is_some()) {
+            let _ = writeln!(out, "\n{} {}", style("INCONCLUSIVE").cyan().bold(), text::line(&entry.row.id()));
+            out += "  It failed beside other iterations, but not again: alone, under load or beside itself.\n";
             messages(&mut out, entry);
         }
         out.push('\n');
         for entry in with(Status::Pass).filter(|entry| entry.failed.is_some()) {
             let _ = writeln!(
                 out,
-                "Not counted: {} failed beside other iterations, and never on its own.",
+                "Not counted: {} clashes with other iterations, and passes alone and under load.",
                 text::line(&entry.row.id())
             );
         }
@@ -161,6 +176,14 @@ impl Summary {
             self.uncollected
                 .iter()
                 .map(|it| format!("Not loaded: {}: {}\n", text::line(&it.unit), text::line(&it.error))),
+        );
+        let error = |it: &Uncollected| {
+            format!("Failed outside its tests: {}: {}\n", text::line(&it.unit), text::line(&it.error))
+        };
+        out.extend(self.errors.iter().map(error));
+        out.extend(
+            self.none_passed()
+                .then_some("No test passed, so no flake could show. Make the tests pass, then run this again.\n"),
         );
         out.extend(self.skipped.iter().map(|it| text::line(&it.why) + "\n"));
         out.extend(
@@ -212,6 +235,9 @@ impl Summary {
             let mode = if entry.row.status == Status::FlakeRace { " with -race" } else { "" };
             let [rate, low, high] = [failure_rate, low, high].map(text::percent);
             let _ = writeln!(out, "  Failed {failures} of {runs} runs{mode}: {rate} (95% interval {low} to {high}).");
+            if entry.row.pass_count == 0 && entry.row.status == Status::Flake {
+                *out += "  It passed only in the timing run, with the other tests.\n";
+            }
         }
         messages(out, entry);
 
@@ -239,7 +265,11 @@ fn messages(out: &mut String, entry: &Entry) {
 
 /// One test's part of the flake log.
 pub fn log_entry(row: &Row, stressed: &Stressed) -> String {
-    let title = if row.status == Status::Pass { "NOT COUNTED".into() } else { row.status.to_string().to_uppercase() };
+    let title = match row.status {
+        Status::Pass => "NOT COUNTED".into(),
+        Status::Pending => "INCONCLUSIVE".into(),
+        status => status.to_string().to_uppercase(),
+    };
     let mut out = format!(
         "=== {title}: {} ===\nPackage: {}\nTest: {}\nTimeout: {}\nPassed: {}/{}\n",
         text::line(&row.id()),

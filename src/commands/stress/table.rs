@@ -1,11 +1,13 @@
 //! tests.csv and baseline.json, in the forms that Tailscale's deflake reads and writes.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 use flakelab_diagnosis::UserError;
 use flakelab_diagnosis::stress::Status;
 use flakelab_history::write_atomically;
+use flakelab_secrets::{Kind, masked};
 use serde::{Deserialize, Serialize};
 
 use crate::input::read_text;
@@ -16,7 +18,7 @@ const COLUMNS: [&str; 5] = ["package", "test", "baseline_ms", "pass_count", "sta
 /// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe comes first.
 const FORMULA: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Table {
     pub rows: Vec<Row>,
     /// Columns that the user added.
@@ -30,6 +32,9 @@ pub struct Row {
     pub baseline_ms: f64,
     pub pass_count: u32,
     pub status: Status,
+    /// Known only in the run that timed it.
+    #[serde(skip)]
+    pub passed_timing: bool,
     #[serde(skip)]
     notes: Vec<String>,
 }
@@ -55,6 +60,7 @@ impl Row {
             baseline_ms,
             pass_count: 0,
             status: Status::Pending,
+            passed_timing: false,
             notes: Vec::new(),
         }
     }
@@ -117,16 +123,30 @@ impl Table {
             }
             rows.push(Row {
                 package: unguarded(package).into(),
-                test: unguarded(test).into(),
+                test: masked(unguarded(test), Kind::Id),
                 baseline_ms: number(baseline).ok_or_else(|| bad("baseline_ms", baseline))?,
                 pass_count: number(passes)
                     .filter(|count| count.fract() == 0.0)
                     .ok_or_else(|| bad("pass_count", passes))? as u32,
                 status: status.replace([' ', '_'], "-").parse().map_err(|_| bad("status", status))?,
+                passed_timing: false,
                 notes: notes(&record),
             });
         }
         Ok(Self { rows, notes: notes(&header) })
+    }
+
+    /// This table with `rows` in place of its own for the same tests, and the others after them.
+    pub fn with(&self, rows: &[Row]) -> Self {
+        let mut table = self.clone();
+        let places: HashMap<_, _> = self.rows.iter().enumerate().map(|(place, row)| (row.id(), place)).collect();
+        for row in rows {
+            match places.get(&row.id()) {
+                Some(&place) => table.rows[place] = Row { notes: self.rows[place].notes.clone(), ..row.clone() },
+                None => table.rows.push(row.clone()),
+            }
+        }
+        table
     }
 
     pub fn check_replaceable(path: &Path) -> Result<(), UserError> {
@@ -156,7 +176,9 @@ impl Table {
         let timed: Vec<Timed> = serde_json::from_str(&read_text(path, GIVE_ANOTHER)?).map_err(|error| {
             UserError::new(format!("{}: {error}", path.display()), "Give the baseline.json that an earlier run wrote.")
         })?;
-        Ok(Self::of(timed.iter().map(|it| Row::pending(&it.package, &it.test, it.baseline_ms)).collect()))
+        Ok(Self::of(
+            timed.iter().map(|it| Row::pending(&it.package, &masked(&it.test, Kind::Id), it.baseline_ms)).collect(),
+        ))
     }
 
     pub fn write_baseline(&self, path: &Path) -> Result<(), UserError> {

@@ -1,5 +1,8 @@
 //! What isolating one candidate comes to.
 
+use std::collections::BTreeMap;
+
+use crate::report::Evidence;
 use crate::stats::Tally;
 use crate::{Cause, Change, Failure, Setting, TestId, Trial};
 
@@ -7,20 +10,15 @@ pub enum Conclusion {
     /// Each case is enough to make the test fail.
     Explained(Vec<Case>),
     /// It passes and fails with everything pinned.
-    Noisy {
-        failure: Failure,
-        alone: Tally,
-    },
+    Noisy { failure: Failure, alone: Tally },
     AlwaysFails {
         failure: Failure,
         alone: Tally,
+        /// What else it was tried under.
+        tried: Vec<Evidence>,
     },
     /// It really failed, but no cause held up.
-    Unclear {
-        failure: Failure,
-        alone: Tally,
-        why: Doubt,
-    },
+    Unclear { failure: Failure, alone: Tally, why: Doubt },
     /// It failed only beside other trials.
     Unrepeated,
     /// It failed only when provoked, and a placebo or the real runner cleared it.
@@ -68,6 +66,8 @@ pub struct Case {
     pub leaves_files: bool,
     pub waits_at: Option<String>,
     pub resources: Vec<String>,
+    /// The other tests that failed in the trigger, each with its message.
+    pub failing: BTreeMap<TestId, String>,
 }
 
 #[derive(Clone, Debug)]

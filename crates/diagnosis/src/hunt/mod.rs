@@ -9,7 +9,7 @@ mod session;
 mod sightings;
 mod wording;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use jiff::{Timestamp, ZonedDateTime};
@@ -104,7 +104,21 @@ impl Hunt<'_> {
             }
         }
         self.diagnose(true)?;
-        prove::check_broken(&mut self.session, &mut self.conclusions)
+        prove::check_broken(&mut self.session, &mut self.conclusions)?;
+        self.look_harder()
+    }
+
+    /// No test is called broken before this has failed to make it pass.
+    fn look_harder(&mut self) -> Result<(), Stop> {
+        let is_broken = |_: &TestId, found: &mut Conclusion| matches!(found, Conclusion::AlwaysFails { .. });
+        let broken: BTreeMap<_, _> = self.conclusions.extract_if(.., is_broken).collect();
+        let mut tried = scan::look_harder(&mut self.session, broken.keys().copied().collect())?;
+        for (test, conclusion) in broken {
+            if let (Conclusion::AlwaysFails { failure, alone, .. }, Some(tried)) = (conclusion, tried.remove(&test)) {
+                self.conclusions.insert(test, Conclusion::AlwaysFails { failure, alone, tried });
+            }
+        }
+        self.diagnose(false)
     }
 
     /// Whether candidates should be diagnosed as they turn up, since the scans may not be needed or not finish.
@@ -164,12 +178,22 @@ impl Hunt<'_> {
         rank(&mut findings);
 
         let unrepeated = self.conclusions.iter().filter(|(_, found)| matches!(found, Conclusion::Unrepeated));
+        let is_skipped = |test| {
+            session.sightings.has_run(test)
+                && session.sightings.tally(test).runs == 0
+                && !self.conclusions.contains_key(&test)
+        };
+        let mut units = HashSet::new();
+        let errors = session.sightings.runs().flat_map(|run| &run.errors).filter(|it| units.insert(&it.unit));
+        let errors = errors.cloned().collect();
         let mut report = Report {
             schema: SCHEMA,
             seed: session.options.seed,
             complete,
             tests: session.options.only.as_ref().map_or(session.suite.tests.len(), Vec::len),
+            skipped_tests: wanted.iter().filter(|&&test| is_skipped(test)).count(),
             skipped: session.skipped.clone(),
+            errors,
             untried: session.untried.clone(),
             uncollected: session.suite.uncollected.clone(),
             unrepeated: unrepeated.map(|(&test, _)| session.suite.tests[test].name.clone()).collect(),

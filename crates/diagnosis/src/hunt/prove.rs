@@ -44,7 +44,7 @@ pub fn check_broken(session: &mut Session, conclusions: &mut BTreeMap<TestId, Co
         .map(|(signature, _)| signature)
         .collect();
     for conclusion in conclusions.values_mut() {
-        if let Conclusion::AlwaysFails { failure, alone } = conclusion
+        if let Conclusion::AlwaysFails { failure, alone, .. } = conclusion
             && passing.contains(&failure.signature)
         {
             *conclusion = Conclusion::Unclear { failure: failure.clone(), alone: *alone, why: Doubt::OnlyInTrials };

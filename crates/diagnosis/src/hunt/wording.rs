@@ -34,12 +34,12 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
                 },
             )
         }
-        Conclusion::AlwaysFails { failure, alone } => {
-            let hint = "This is a bug in the test or the code, not a flake.".into();
-            (
-                Verdict::DeterministicFail,
-                unexplained(session, test, failure, *alone, "fails under everything tried", hint),
-            )
+        Conclusion::AlwaysFails { failure, alone, tried } => {
+            let hint = "Look for a bug or a missing service. If it passes in your checkout, the private copy is at \
+                fault: hunt with --in-place.";
+            let mut found = unexplained(session, test, failure, *alone, "failed in every trial", hint.into());
+            found.evidence.extend(tried.iter().cloned());
+            (Verdict::DeterministicFail, found)
         }
         Conclusion::Unclear { failure, alone, why } => {
             let (summary, hint) = doubt(session, test, *why);
@@ -117,7 +117,11 @@ fn unexplained(
 }
 
 fn trigger(session: &Session, trial: &Trial, tally: Tally, failure: &Failure) -> Trigger {
+    let file = session.suite.tests[super::subject(trial)].file.as_deref().and_then(|file| file.rsplit('/').next());
+    let place = failure.signature.rsplit_once(':').filter(|(rest, _)| file.is_some_and(|file| rest.ends_with(file)));
     Trigger {
+        line: place.and_then(|(_, line)| line.parse().ok()),
+        failing_culprits: Default::default(),
         trial: trial.map(|&test| session.suite.tests[test].name.clone()),
         tally,
         hangs_after: (failure.kind == FailureKind::Hang).then(|| Duration::from_secs(5) + session.cost(trial) * 5),
@@ -132,6 +136,13 @@ fn explained(session: &Session, case: &Case) -> Explanation {
     let label = |arm: &Arm| describe(session, &spelt_out(session, &case.factor, &arm.trial));
     let controls = || std::iter::once(&case.control).chain(case.companions.iter().map(|companion| &companion.control));
     let trial = spelt_out(session, &case.factor, &case.trigger.trial);
+    // A test that runs beside it in a fork does not report.
+    let never_passed = trial.other().filter(|&&other| session.sightings.tally(other).passes() == 0);
+    let beside =
+        never_passed.and_then(|&it| Some((it, session.sightings.of(it).next()?.outcome().failure()?.message.clone())));
+    let failing_culprits = case.failing.clone().into_iter().chain(beside);
+    let failing_culprits =
+        failing_culprits.map(|(test, message)| (session.suite.tests[test].name.clone(), message)).collect();
     let (failing, passing) = (label(&case.trigger), label(&case.control));
     Explanation {
         causes: case.causes(),
@@ -148,7 +159,7 @@ fn explained(session: &Session, case: &Case) -> Explanation {
         repro: case.trigger.command.clone(),
         control: case.control.command.clone(),
         hint: hint(session, case),
-        trigger: Some(trigger(session, &trial, case.trigger.tally, &case.failure)),
+        trigger: Some(Trigger { failing_culprits, ..trigger(session, &trial, case.trigger.tally, &case.failure) }),
     }
 }
 
@@ -223,6 +234,10 @@ fn hint(session: &Session, case: &Case) -> String {
 
 fn setting_hint(test: &str, setting: &Setting, waits_at: Option<&str>) -> String {
     match setting {
+        Setting::Without(paths) => format!(
+            "{test} trips over {}, left by an earlier run. If that is a saved failing example, fix the code for it; otherwise write under a temporary directory.",
+            list(paths)
+        ),
         Setting::Timezone(zone) => format!(
             "{test} depends on the local zone, and {zone} breaks it. Give dates an explicit zone, or set TZ for the test."
         ),

@@ -10,6 +10,8 @@ use crate::{Cause, Dimension};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
+    /// These paths, which an earlier run has left in the checkout, are removed from the copy.
+    Without(Vec<String>),
     Timezone(String),
     Locale(String),
     /// `GOMAXPROCS` and `-test.parallel`.
@@ -41,6 +43,7 @@ pub enum Listing {
 impl Setting {
     pub fn cause(&self) -> Cause {
         match self {
+            Self::Without(_) => Cause::Leftover,
             Self::Timezone(_) => Cause::Timezone,
             Self::Locale(_) => Cause::Locale,
             Self::Procs(_) => Cause::Parallel,
@@ -59,7 +62,7 @@ impl Setting {
             Self::Procs(_) | Self::Race => Dimension::Parallel,
             Self::HashSeed(_) | Self::ImportSeed(_) | Self::RandomSeed(_) => Dimension::Seed,
             Self::Clock(_) => Dimension::Clock,
-            Self::Listing(_) => Dimension::Files,
+            Self::Listing(_) | Self::Without(_) => Dimension::Files,
             Self::StartDelay(_) | Self::WakeDelay(_) => Dimension::Timing,
         }
     }
@@ -70,7 +73,7 @@ impl Setting {
 
     /// Whether a process reads this when it starts, so that changing it takes a new one.
     pub fn is_read_at_start(&self) -> bool {
-        !matches!(self, Self::RandomSeed(_) | Self::StartDelay(_) | Self::WakeDelay(_))
+        !matches!(self, Self::Without(_) | Self::RandomSeed(_) | Self::StartDelay(_) | Self::WakeDelay(_))
     }
 
     /// The value that a trial uses when this variable is not set, for the variables that have a fixed one.
@@ -87,6 +90,7 @@ impl Setting {
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Without(paths) => write!(f, "{} removed", paths.join(" and ")),
             Self::Timezone(zone) => write!(f, "TZ={zone}"),
             Self::Locale(name) => write!(f, "LC_ALL={name}"),
             Self::Procs(count) => write!(f, "GOMAXPROCS={count}"),

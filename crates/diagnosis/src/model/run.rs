@@ -7,11 +7,14 @@ use crate::{TestId, Uncollected};
 
 /// What happened in one trial.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Run {
     /// In the order that the tests started, which a plugin may have changed. A test that never ran is absent.
     pub results: Vec<TestResult>,
     /// What did not collect under the trial's conditions.
     pub uncollected: Vec<Uncollected>,
+    /// What failed after its tests had passed, and is no one test's doing.
+    pub errors: Vec<Uncollected>,
     /// The answer to [`Probe::Explain`](crate::Probe::Explain), the most relevant to the last test first.
     pub changes: Vec<Change>,
     /// The files that the trial created, changed or removed.

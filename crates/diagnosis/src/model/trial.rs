@@ -28,6 +28,9 @@ pub struct Trial<T = TestId> {
     /// Use a new process, not a prepared one.
     #[serde(skip)]
     pub fresh: bool,
+    /// Keep every core busy meanwhile, as on a CI machine.
+    #[serde(skip)]
+    pub under_load: bool,
     #[serde(skip)]
     pub patience: Patience,
     /// The first test's fixtures that its prepared process has built already. The lab fills this in.
@@ -214,6 +217,7 @@ impl<T> Trial<T> {
             keeps_output: self.keeps_output,
             ends_at_failure: self.ends_at_failure,
             fresh: self.fresh,
+            under_load: self.under_load,
             patience: self.patience,
             early_fixtures: self.early_fixtures.clone(),
         }

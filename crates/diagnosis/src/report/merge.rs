@@ -11,6 +11,8 @@ pub fn merge(mut parts: Vec<Part<Report>>) -> Result<Report, UserError> {
         (merged.schema, merged.seed, merged.tests) = (report.schema, report.seed, report.tests);
         merged.complete &= report.complete;
         merged.verdicts.deterministic_pass += report.verdicts.deterministic_pass;
+        merged.skipped_tests += report.skipped_tests;
+        add_new(&mut merged.errors, report.errors);
         add_new(&mut merged.skipped, report.skipped);
         add_new(&mut merged.uncollected, report.uncollected);
         report.untried.into_iter().for_each(|untried| add_up(&mut merged.untried, untried));

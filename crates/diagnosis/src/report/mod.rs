@@ -36,10 +36,16 @@ pub struct Report {
     pub verdicts: Verdicts,
     /// Tests without a verdict, because the hunt ended before they ran.
     pub unscanned: usize,
+    /// Of the `deterministic_pass` tests, those that were skipped or expected to fail in every run.
+    #[serde(default)]
+    pub skipped_tests: usize,
     pub skipped: Vec<Skipped>,
     /// Extra trials that would have cost too much. `--thorough` runs more of them.
     pub untried: Vec<Untried>,
     pub uncollected: Vec<Uncollected>,
+    /// The packages that failed after their tests had passed, where no one test makes them do so.
+    #[serde(default)]
+    pub errors: Vec<Uncollected>,
     /// Tests that failed beside other trials, but never again on their own. That does not count as a failure.
     pub unrepeated: Vec<String>,
     /// Every test that is not `deterministic_pass`, the most pressing first.
@@ -47,6 +53,22 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn passed(&self) -> usize {
+        self.verdicts.deterministic_pass.saturating_sub(self.skipped_tests)
+    }
+
+    /// Whether there are tests, and not one of them ever passed, as when a database is down.
+    pub fn none_passed(&self) -> bool {
+        let Verdicts { deterministic_fail, flaky, environment_dependent, .. } = self.verdicts;
+        deterministic_fail + self.skipped_tests > 0 && self.passed() + flaky + environment_dependent == 0
+    }
+
+    /// Whether finding nothing flaky would be worth anything.
+    pub fn is_conclusive(&self) -> bool {
+        let has_gaps = self.unscanned + self.verdicts.inconclusive + self.uncollected.len() + self.errors.len() > 0;
+        self.complete && !has_gaps && !self.none_passed()
+    }
+
     /// Sets the totals from the findings, and from how many of the wanted tests ran.
     pub(crate) fn count(&mut self, scanned: usize, wanted: usize) {
         let count = |verdict| self.findings.iter().filter(|finding| finding.verdict == verdict).count();
@@ -160,4 +182,10 @@ pub struct Trigger {
     pub tally: Tally,
     /// Set when the failure was a hang.
     pub hangs_after: Option<Duration>,
+    /// Where it failed, if that was in the test's own file.
+    #[serde(default)]
+    pub line: Option<u32>,
+    /// The culprits that failed themselves, each with its message.
+    #[serde(default)]
+    pub failing_culprits: BTreeMap<String, String>,
 }

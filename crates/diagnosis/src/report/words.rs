@@ -58,6 +58,7 @@ pub fn facts(found: &Explanation) -> Vec<(&'static str, String)> {
 pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
     let mut caveats = Vec::new();
     caveats.extend(report.uncollected.iter().map(|file| ("Not loaded", format!("{}: {}", file.unit, file.error))));
+    caveats.extend(report.errors.iter().map(|it| ("Failed outside its tests", format!("{}: {}", it.unit, it.error))));
     caveats.extend(report.skipped.iter().map(|skipped| ("Skipped", format!("{}: {}", skipped.dimension, skipped.why))));
     if !report.untried.is_empty() {
         let each: Vec<_> =
@@ -78,6 +79,9 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
     if !report.complete && report.missing_shards.is_empty() {
         caveats.push(("Incomplete", "the hunt ended early, so tests that passed may still be flaky".into()));
     }
+    if report.none_passed() && report.verdicts.inconclusive == 0 {
+        caveats.push(("No test passed", "so no flake could show. Make the tests pass, then hunt again".into()));
+    }
     caveats
 }
 
@@ -97,8 +101,9 @@ pub fn totals(report: &Report) -> String {
         (verdicts.deterministic_fail, "broken"),
         (verdicts.inconclusive, "inconclusive"),
         (report.unscanned, "not run"),
+        (report.skipped_tests, "skipped"),
     ];
     let others: String =
         others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
-    format!("{} flaky{others}, {} passed", verdicts.flaky, verdicts.deterministic_pass)
+    format!("{} flaky{others}, {} passed", verdicts.flaky, report.passed())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Claim, FailureKind, Outcome, Patience, TestId, Trial};
+use flakelab_diagnosis::{Claim, FailureKind, Outcome, Patience, Setting, TestId, Trial};
 
 use super::masking::mask_run;
 use super::{Engine, Replay};
@@ -23,6 +23,7 @@ impl Engine<'_> {
             // It would leave a file in the user's home, say, which would then fail the control.
             && !self.pollutes_outside(&trial)
             && claim.attempts == 1
+            && !trial.conditions.moves(&Setting::Without(Vec::new()))
             && let Some(command) = self.runner.plain_command(job, &trial)?
         {
             let mut recorder = self.recorder(job, &trial);

@@ -36,7 +36,7 @@ pub(super) fn mask_run(run: &mut Run, job: &Job) {
             names.into_iter().flatten().for_each(|name| mask(name, Kind::Id));
         }
     }
-    for unit in &mut run.uncollected {
+    for unit in run.uncollected.iter_mut().chain(&mut run.errors) {
         unit.error = shortened(&message(&unit.error), LONGEST_MESSAGE);
     }
     for change in run.changes.iter_mut().chain(&mut run.files_left) {

@@ -19,6 +19,7 @@ use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use flakelab_diagnosis::verify::Checks;
 use flakelab_diagnosis::{Claim, Conditions, Lab, Run, Stage, Stop, Suite, TestId, Trial};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,8 +30,8 @@ use self::knowledge::Knowledge;
 pub use self::masking::masked_suite;
 pub use self::recorder::Recorder;
 use self::trials::describe;
-use crate::Runner;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, tracks};
+use crate::{Runner, checks};
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -224,6 +225,22 @@ impl Lab for Engine<'_> {
 
     fn expect(&mut self, conditions: Vec<Conditions>) {
         self.expected = conditions;
+    }
+
+    fn leftovers(&self, resources: &[String]) -> Vec<String> {
+        let files = resources.iter().filter_map(|it| it.strip_prefix("file ")).filter(|it| !it.starts_with(['/', '$']));
+        let is_left = |path: &str, is_cache: bool| {
+            self.workspace.original(path).exists()
+                && tracks(&self.workspace.project.directory().join(path)).map_or(is_cache, |is_tracked| !is_tracked)
+        };
+        let caches = self.runner.caches().iter().copied().filter(|path| is_left(path, true));
+        caches.chain(files.filter(|path| is_left(path, false))).map(String::from).collect()
+    }
+
+    fn checks(&self, test: TestId) -> Option<Checks> {
+        let test = &self.suite.tests[test];
+        let source = std::fs::read(self.workspace.original(test.file.as_ref()?)).ok()?;
+        checks::read(&self.runner.syntax(), &String::from_utf8_lossy(&source), test)
     }
 
     fn stopped(&self) -> Option<Stop> {

@@ -1,9 +1,10 @@
 //! Runs one trial in one job.
 
 use std::collections::HashMap;
+use std::process::Command;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Probe, Run, Suite, TestId, Trial, UserError};
+use flakelab_diagnosis::{Cause, Probe, Run, Setting, Suite, TestId, Trial, UserError};
 
 use super::masking::mask_run;
 use super::{Engine, Recorder};
@@ -71,10 +72,29 @@ impl Engine<'_> {
         Ok(run)
     }
 
+    /// Processes that keep the cores busier than all the jobs would, until they are dropped.
+    fn load(&self) -> Result<Vec<Process>> {
+        let spin = |_| {
+            let mut command = Command::new("sh");
+            command.args(["-c", "while :; do :; done"]);
+            Process::capture(command)
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        (0..2 * cores.max(self.workspace.jobs())).map(spin).collect()
+    }
+
+    fn start(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()> {
+        if let Some(Setting::Without(paths)) = trial.conditions.iter().find(|it| it.cause() == Cause::Leftover) {
+            paths.iter().try_for_each(|path| job.remove(path))?;
+        }
+        self.runner.run(job, trial, recorder)
+    }
+
     /// Goes on after a crash or a hang, in a new process, with the tests that are left.
     fn run_all(&self, job: &mut Job, trial: &Trial) -> Result<Run> {
         let mut recorder = self.recorder(job, trial);
-        self.runner.run(job, trial, &mut recorder)?;
+        let _load = trial.under_load.then(|| self.load()).transpose()?;
+        self.start(job, trial, &mut recorder)?;
         let has_its_failure =
             |run: &Run| trial.ends_at_failure && trial.tests.last().is_some_and(|&last| run.outcome(last).failed());
         while std::mem::take(&mut recorder.was_cut_short) && !has_its_failure(&recorder.run) {
@@ -90,7 +110,7 @@ impl Engine<'_> {
             }
             self.prepare(job)?;
             recorder.next_process();
-            self.runner.run(job, &rest, &mut recorder)?;
+            self.start(job, &rest, &mut recorder)?;
         }
         recorder.run.results.sort_by_key(|result| result.started);
         recorder.run.results.shrink_to_fit();

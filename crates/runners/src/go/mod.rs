@@ -2,8 +2,10 @@
 
 pub mod arguments;
 mod discover;
+mod failure;
 mod output;
 mod relocate;
+mod syntax;
 mod toolchain;
 
 use std::collections::HashMap;
@@ -18,11 +20,13 @@ use flakelab_diagnosis::{Conditions, Setting, Suite, TestId, Trial, Uncollected}
 use flakelab_secrets::conceal;
 
 use self::arguments::{Arguments, pattern};
-use self::output::{Reader, failure};
+use self::failure::failure_after_tests;
+use self::output::Reader;
 use self::relocate::Binary;
 use self::toolchain::{Package, Toolchain, first_error};
+use crate::checks::Syntax;
 use crate::engine::Recorder;
-use crate::process::{Process, describe, prepend};
+use crate::process::{Process, prepend};
 use crate::workspace::{Job, Project};
 use crate::{Runner, shell};
 
@@ -82,14 +86,7 @@ impl Go {
         Ok(())
     }
 
-    fn run_package(
-        &self,
-        job: &Job,
-        built: &Built,
-        tests: &[TestId],
-        conditions: &Conditions,
-        recorder: &mut Recorder,
-    ) -> Result<()> {
+    fn test_command(&self, job: &Job, built: &Built, tests: &[TestId], conditions: &Conditions) -> Result<Command> {
         let binary = built.raced.as_ref().filter(|_| conditions.contains(&Setting::Race)).unwrap_or(&built.plain);
         let mut command = self.command(job, built, binary)?;
         command
@@ -100,26 +97,62 @@ impl Go {
         command.args(self.arguments.custom.iter().map(|word| job.redirect(word)));
         command.envs(variables(conditions));
         self.ordered(job, &mut command, tests)?;
+        Ok(command)
+    }
 
+    fn run_package(
+        &self,
+        job: &Job,
+        built: &Built,
+        tests: &[TestId],
+        conditions: &Conditions,
+        recorder: &mut Recorder,
+    ) -> Result<()> {
+        let command = self.test_command(job, built, tests, conditions)?;
         let _turn = self.keeps_packages_apart.then(|| built.turn.lock().unwrap_or_else(PoisonError::into_inner));
         recorder.next_process();
         let before = recorder.run.results.len();
         let mut reader = Reader::new(&built.ids, true);
         let status = reader.follow(&mut Process::capture(command)?, recorder)?;
         let Some(status) = status.filter(|status| !status.success()) else { return Ok(()) };
-        match (&mut recorder.run.results[before..], tests) {
+        let (results, unit) = (&recorder.run.results[before..], built.package.import_path.clone());
+        if results.is_empty() {
+            recorder.run.uncollected.push(Uncollected { unit, error: first_error(&reader.rest) });
+        } else if results.iter().all(|result| !result.outcome.failed()) {
             // Such as a leaked goroutine that TestMain looks for, or a race that shows after the test has ended.
-            ([result], [_]) if !result.outcome.failed() => {
-                result.outcome =
-                    failure(&reader.rest, &format!("it passed, and then its process {}", describe(status))).into();
+            let failure = failure_after_tests(&reader.rest, status);
+            let culprits = match tests {
+                [_] => tests.to_vec(),
+                _ => self.failing_afterwards(job, built, tests, conditions, recorder)?,
+            };
+            for result in recorder.run.results[before..].iter_mut().filter(|it| culprits.contains(&it.test)) {
+                result.outcome = failure.clone().into();
             }
-            ([], _) => recorder
-                .run
-                .uncollected
-                .push(Uncollected { unit: built.package.import_path.clone(), error: first_error(&reader.rest) }),
-            _ => {}
+            recorder.run.errors.extend(culprits.is_empty().then_some(Uncollected { unit, error: failure.message }));
         }
         Ok(())
+    }
+
+    /// The tests that pass alone and then have their process fail. None, if it does so with no test at all.
+    fn failing_afterwards(
+        &self,
+        job: &Job,
+        built: &Built,
+        tests: &[TestId],
+        conditions: &Conditions,
+        recorder: &Recorder,
+    ) -> Result<Vec<TestId>> {
+        let fails_afterwards = |alone: &[TestId]| {
+            let limit = recorder.limit(*alone.first().unwrap_or(&tests[0])) + self.suite.start_up;
+            let process = Process::capture(self.test_command(job, built, alone, conditions)?)?;
+            let (output, status) = process.finish(limit, recorder.halt)?;
+            anyhow::Ok(status.is_some_and(|status| !status.success()) && !output.contains("--- FAIL"))
+        };
+        let mut culprits = Vec::new();
+        for &test in if fails_afterwards(&[])? { &[] } else { tests } {
+            culprits.extend((!recorder.halt.is_due() && fails_afterwards(&[test])?).then_some(test));
+        }
+        Ok(culprits)
     }
 
     /// The `-shuffle` that gives this order, or None if there is none to be found.
@@ -168,6 +201,10 @@ impl Runner for Go {
         Ok(())
     }
 
+    fn syntax(&self) -> Syntax {
+        syntax::go()
+    }
+
     fn is_exclusive(&self) -> bool {
         self.keeps_packages_apart && self.packages.len() == 1
     }
@@ -205,8 +242,13 @@ impl Runner for Go {
         let built = &self.packages[self.package_of[trial.tests[0]]];
         let _turn = built.turn.lock().unwrap_or_else(PoisonError::into_inner);
         recorder.next_process();
-        let status = Reader::new(&built.ids, false)
-            .follow(&mut Process::capture(job.for_tests(job.shell(command)))?, recorder)?;
+        let mut reader = Reader::new(&built.ids, false);
+        let status = reader.follow(&mut Process::capture(job.for_tests(job.shell(command)))?, recorder)?;
+        if let (Some(status), [result]) = (status.filter(|status| !status.success()), &mut recorder.run.results[..])
+            && result.outcome.passed()
+        {
+            result.outcome = failure_after_tests(&reader.rest, status).into();
+        }
         Ok(status.and_then(|status| status.code()))
     }
 }

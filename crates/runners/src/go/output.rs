@@ -8,6 +8,7 @@ use anyhow::Result;
 use flakelab_diagnosis::{Failure, FailureKind, Outcome, TestId};
 use nix::sys::signal::Signal;
 
+use super::failure::failure;
 use crate::Halt;
 use crate::engine::Recorder;
 use crate::process::{Heard, Process, describe};
@@ -141,40 +142,4 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
-}
-
-/// Reads what went wrong from a failed test's output.
-pub fn failure(output: &str, otherwise: &str) -> Failure {
-    let lines = || output.lines().map(str::trim);
-    let place = |line: &str| {
-        line.split_once(": ")
-            .or(line.strip_suffix(':').map(|place| (place, "")))
-            .map(|(place, _)| place.to_owned())
-            .filter(|place| place.contains(".go:") && !place.contains(' '))
-    };
-    let (kind, signature, message) = if output.contains("WARNING: DATA RACE") {
-        let access = lines()
-            .find(|line| line.starts_with('/') && line.contains(".go:"))
-            .and_then(|line| line.split(' ').next()?.rsplit('/').next());
-        (
-            FailureKind::Race,
-            "data race".into(),
-            format!("data race{}", access.map(|place| format!(" at {place}")).unwrap_or_default()),
-        )
-    } else if let Some(line) =
-        output.lines().find(|line| line.starts_with("panic: ") || line.starts_with("fatal error: "))
-    {
-        let line = line.split(" [recovered").next().unwrap_or(line);
-        (
-            FailureKind::Error,
-            line.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect::<Vec<_>>().join(" "),
-            line.into(),
-        )
-    } else {
-        // Logs and errors look alike, but a test usually ends on its error.
-        let last = lines().rev().find_map(|line| Some((place(line)?, line.to_owned())));
-        let (signature, message) = last.unwrap_or_else(|| (otherwise.into(), otherwise.into()));
-        (FailureKind::Error, signature, message)
-    };
-    Failure { kind, signature, message, transcript: output.into() }
 }

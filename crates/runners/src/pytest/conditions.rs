@@ -22,6 +22,7 @@ pub fn apply(conditions: &Conditions) -> Result<Applied, UserError> {
         let variables = &mut applied.variables;
         applied.needs_flakelab |= !matches!(setting, Setting::Timezone(_) | Setting::Locale(_) | Setting::HashSeed(_));
         match setting {
+            Setting::Without(_) => {}
             Setting::Timezone(zone) => variables.push(("TZ", zone.clone())),
             Setting::HashSeed(seed) => variables.push(("PYTHONHASHSEED", seed.to_string())),
             Setting::Locale(name) => {

@@ -8,6 +8,7 @@ mod launch;
 mod plugin;
 mod protocol;
 mod server;
+mod syntax;
 mod workers;
 
 use std::collections::HashMap;
@@ -24,6 +25,7 @@ use self::events::Ending;
 use self::launch::{Launcher, Purpose};
 use self::protocol::{Collected, Named, Overlap, Request};
 use self::server::{Key, Server, Stock};
+use crate::checks::Syntax;
 use crate::engine::Recorder;
 use crate::workspace::{Job, remove};
 use crate::{Runner, shell};
@@ -245,6 +247,14 @@ impl Runner for Pytest {
             Ending::Exited(status) => status.and_then(|status| status.code()),
             Ending::Ready => None,
         })
+    }
+
+    fn syntax(&self) -> Syntax {
+        syntax::python()
+    }
+
+    fn caches(&self) -> &[&str] {
+        &[".hypothesis/examples"]
     }
 
     fn release(&self, job: usize) {

@@ -14,6 +14,7 @@ mod tree;
 mod watcher;
 mod writes;
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -24,11 +25,12 @@ use anyhow::Result;
 use self::checkout::Checkout;
 pub use self::checkout::{Edit, escape};
 pub use self::copy::remove;
+pub use self::git::tracks;
 pub use self::job::{Job, Overlay};
 pub use self::project::{Project, is_installed, project_root};
 use self::scratch::Scratch;
 pub(crate) use self::scratch::clear;
-use self::snapshot::Snapshot;
+use self::snapshot::{Snapshot, below};
 pub use self::stand_ins::Tripwire;
 use self::writes::Writes;
 use crate::Halt;
@@ -42,6 +44,8 @@ const MOST_JOBS: usize = 9_000;
 pub struct Workspace {
     pub project: Project,
     pub halt: Halt,
+    /// None when trials run in place.
+    snapshot: Option<Arc<Snapshot>>,
     /// None when trials are meant to run in it, or when the hunt that started this process watches it.
     checkout: Option<Mutex<Checkout>>,
     /// The usual ones, and then the spare ones. Each makes its copy when it is first used.
@@ -57,7 +61,7 @@ impl Workspace {
     /// The spare jobs work only while the others are mostly waiting.
     pub fn new(jobs: usize, spare_jobs: usize, in_place: bool, halt: Halt) -> Result<Self> {
         let project = Project::here(in_place)?;
-        let parent = std::env::var_os(PARENT_VARIABLE).map(std::path::PathBuf::from);
+        let parent = std::env::var_os(PARENT_VARIABLE).map(PathBuf::from);
         let first_job = parent.as_ref().and_then(|_| std::env::var(JOB_VARIABLE).ok()?.parse().ok()).unwrap_or(0);
         let scratch = Scratch::create(&project.root, parent.as_deref())?;
 
@@ -71,7 +75,17 @@ impl Workspace {
         let writes = Arc::new(Mutex::new(Writes::create(&scratch.path)?));
         let job = |index| Job::new(index, first_job + index, &scratch, &project, snapshot.clone(), &writes).into();
         let jobs = (0..jobs + spare_jobs).map(job).collect();
-        Ok(Self { project, halt, checkout, jobs, spare_jobs, milliseconds_to_copy: 0.into(), writes, scratch })
+        Ok(Self {
+            project,
+            halt,
+            snapshot,
+            checkout,
+            jobs,
+            spare_jobs,
+            milliseconds_to_copy: 0.into(),
+            writes,
+            scratch,
+        })
     }
 
     pub fn jobs(&self) -> usize {
@@ -104,6 +118,12 @@ impl Workspace {
         job.reset()?;
         self.milliseconds_to_copy.fetch_max(began.elapsed().as_millis() as u64, Relaxed);
         Ok(job)
+    }
+
+    /// Where a path, given from the working directory, is kept as it was when flakelab began.
+    pub(crate) fn original(&self, path: &str) -> PathBuf {
+        let path = self.project.directory().join(path);
+        self.snapshot.as_ref().map_or(path.clone(), |snapshot| below(&snapshot.root, &path))
     }
 
     pub(crate) fn writes(&self) -> MutexGuard<'_, Writes> {

@@ -1,5 +1,7 @@
 //! New trials, not the ones that raised the suspicion, decide whether a cause is real.
 
+use std::collections::BTreeMap;
+
 use super::companions;
 use super::culprits::fewest_culprits;
 use super::probing::{Prober, Want};
@@ -20,6 +22,7 @@ pub struct Confirmed {
     pub control: Arm,
     waits_at: Option<String>,
     leaves_files: bool,
+    others: BTreeMap<TestId, String>,
 }
 
 /// Turns a variation that gives what is wanted into a confirmed case, if it holds up.
@@ -80,7 +83,8 @@ fn has_failed_after_only_some(prober: &Prober, culprits: &[TestId], want: &Want)
 pub fn pair(prober: &mut Prober, factor: Factor, trigger: Trial, control: Trial) -> Result<Option<Case>, Stop> {
     let confirmed = confirm(prober, trigger, control)?;
     let habits = &prober.session.habits;
-    Ok(confirmed.map(|Confirmed { failure, trigger, control, waits_at, leaves_files }| Case {
+    Ok(confirmed.map(|Confirmed { failure, trigger, control, waits_at, leaves_files, others }| Case {
+        failing: others,
         leaves_files,
         resources: trigger
             .trial
@@ -146,13 +150,14 @@ pub fn confirm(prober: &mut Prober, trigger: Trial, control: Trial) -> Result<Op
             }
         }
     }
-    let Arms { trigger: failing, control: passing, failure, waits_at, leaves_files, .. } = arms;
+    let Arms { trigger: failing, control: passing, failure, waits_at, leaves_files, others, .. } = arms;
     Ok(failure.filter(|_| holds).map(|failure| Confirmed {
         failure,
         trigger: Arm { trial: trigger, tally: failing, command: None },
         control: Arm { trial: control, tally: passing, command: None },
         waits_at,
         leaves_files,
+        others,
     }))
 }
 
@@ -164,6 +169,8 @@ struct Arms {
     leaves_files: bool,
     failure: Option<Failure>,
     waits_at: Option<String>,
+    /// The other tests that failed in the trigger, each with its message.
+    others: BTreeMap<TestId, String>,
 }
 
 impl Arms {
@@ -174,6 +181,8 @@ impl Arms {
             let is_trigger = nth < counts[0].1 as usize;
             let Some(result) = run.result(prober.test) else { continue };
             self.leaves_files |= !run.files_left.is_empty();
+            let others = run.results.iter().filter(|other| is_trigger && other.test != prober.test);
+            self.others.extend(others.filter_map(|it| Some((it.test, it.outcome.failure()?.message.clone()))));
             match &result.outcome {
                 Outcome::Skipped => {}
                 outcome if !is_trigger => self.control.record(outcome.failed()),

@@ -126,7 +126,7 @@ fn fails_alone(prober: &mut Prober, failure: Failure, passes: &[Sighting]) -> Re
             Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::PassesByItself }
         }
         None if has_passed => Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::StoppedPassing },
-        None => Conclusion::AlwaysFails { failure, alone: prober.alone },
+        None => Conclusion::AlwaysFails { failure, alone: prober.alone, tried: Vec::new() },
     })
 }
 

@@ -5,6 +5,7 @@ mod baseline;
 mod draws;
 mod leaks;
 pub mod moments;
+mod never_passed;
 mod orders;
 mod overlaps;
 mod sweeps;
@@ -17,6 +18,7 @@ use super::subject;
 use crate::{Dimension, Parallel, Run, Setting, Stage, Stop, TestId, Trial};
 
 pub use self::baseline::{baseline, forks_disagree};
+pub use self::never_passed::look_harder;
 pub use self::sweeps::conditions;
 
 type Step = fn(&mut Session) -> Result<Scan, Stop>;

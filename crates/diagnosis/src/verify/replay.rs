@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use super::Status;
 use crate::report::Trigger;
-use crate::stats::{Tally, rate_that_could_hide};
-use crate::{Collect, Lab, Listing, Outcome, Parallel, Patience, Pause, Setting, Stop, Suite, TestId, Trial};
+use crate::stats::Tally;
+use crate::{
+    Collect, FailureKind, Lab, Listing, Outcome, Parallel, Patience, Pause, Run, Setting, Stop, Suite, TestId, Trial,
+};
 
 /// What replaying one trigger may take, once it has had the runs that it needs.
 const ALLOWANCE: Duration = Duration::from_secs(2);
@@ -16,48 +16,8 @@ const MOST_RUNS: u32 = 60;
 const OTHER_RANDOM_SEEDS: u32 = 200;
 const OTHER_START_SEEDS: u32 = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Fixed,
-    StillFails,
-    /// The test, or a culprit, was deleted, renamed or skipped. That is not a fix.
-    NotRun,
-}
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Verification {
-    pub test: String,
-    pub status: Status,
-    pub fixed: bool,
-    pub runs: u32,
-    pub failures: u32,
-    /// If fixed: with 95% confidence, it now fails less often than this under what used to trigger it.
-    pub bound: Option<f64>,
-    /// The failure, or why it did not run.
-    pub detail: String,
-}
-
-pub fn verify(lab: &mut dyn Lab, suite: &Suite, test: &str, triggers: &[Trigger]) -> Result<Verification, Stop> {
-    let mut tally = Tally::default();
-    let mut fewest_runs = u32::MAX;
-    let mut problem = None;
-    for trigger in triggers {
-        let before = tally.runs;
-        problem = replay(lab, suite, trigger, &mut tally)?;
-        fewest_runs = fewest_runs.min(tally.runs - before);
-        if problem.is_some() {
-            break;
-        }
-    }
-    let (status, detail) = problem.unwrap_or((Status::Fixed, String::new()));
-    let fixed = status == Status::Fixed;
-    let bound = fixed.then(|| rate_that_could_hide(fewest_runs));
-    Ok(Verification { test: test.into(), status, fixed, runs: tally.runs, failures: tally.failures, bound, detail })
-}
-
 /// Stops at the first run that is not a pass. Runs go one at a time, since nothing is known about what they share.
-fn replay(
+pub fn replay(
     lab: &mut dyn Lab,
     suite: &Suite,
     trigger: &Trigger,
@@ -91,18 +51,30 @@ fn replay(
             };
             return Ok(Some((Status::StillFails, format!("{}{under}", failure.message))));
         }
-        let is_skipped = |test: &&TestId| *run.outcome(**test) == Outcome::Skipped;
-        if let Some(&skipped) = next.tests.iter().rfind(is_skipped) {
-            return Ok(Some((
-                Status::NotRun,
-                format!("{} was skipped, or is expected to fail", suite.tests[skipped].name),
-            )));
+        if let Some(problem) = spoilt(suite, trigger, &next, &run) {
+            return Ok(Some(problem));
         }
         tally.record(false);
         runs += 1;
         spent += if trial.fresh { suite.start_up } else { suite.trial_overhead };
         spent += run.results.iter().map(|result| result.duration).sum::<Duration>();
     }
+}
+
+/// A pass says nothing unless the test really ran, and its culprits as far as they did in the hunt.
+fn spoilt(suite: &Suite, trigger: &Trigger, trial: &Trial, run: &Run) -> Option<(Status, String)> {
+    let problem = |&test: &TestId| {
+        let name = &suite.tests[test].name;
+        let kind_of = |message: &str| message.split([':', ' ']).next().map(String::from);
+        let as_before = trigger.failing_culprits.get(name).and_then(|message| kind_of(message));
+        match run.outcome(test) {
+            Outcome::Passed => None,
+            Outcome::Skipped => Some((Status::NotRun, format!("{name} was skipped, or is expected to fail"))),
+            Outcome::Failed(now) if now.kind == FailureKind::Error && kind_of(&now.message) == as_before => None,
+            Outcome::Failed(now) => Some((Status::CulpritFails, format!("{name} now fails ({})", now.message))),
+        }
+    };
+    trial.tests.iter().rev().chain(trial.other()).find_map(problem)
 }
 
 /// A change to the code may only have moved the failure to another seed, order of entries or interleaving.
