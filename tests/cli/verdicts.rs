@@ -6,7 +6,8 @@ use crate::project::{Project, finding};
 
 #[test]
 fn a_suite_in_which_nothing_passes_is_not_green() {
-    let source = "import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_query(n):\n    raise OSError('down')\n";
+    let source =
+        "import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_query(n):\n    raise OSError('down')\n";
     let project = Project::new(&[("test_a.py", source)]);
     project.sh("flakelab hunt").expect(4).says("No test passed").says("30 broken, 0 passed");
     project.sh("flakelab stress --count 2").expect(4).says("No test passed");

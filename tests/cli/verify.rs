@@ -23,7 +23,10 @@ fn only_a_real_fix_counts_as_fixed() {
         (POLLUTED.replace("assert not STATE", "pass"), "no longer checks `assert not STATE`"),
         (POLLUTED.replace("assert not STATE", "return\n    assert not STATE"), "no longer checks"),
         (POLLUTED.replace("assert not STATE", "assert True"), "no longer checks"),
-        (POLLUTED.replace("    STATE.append", "    pass\ndef test_next():\n    STATE.append"), "by test_a.py::test_next"),
+        (
+            POLLUTED.replace("    STATE.append", "    pass\ndef test_next():\n    STATE.append"),
+            "by test_a.py::test_next",
+        ),
     ] {
         project.write("test_a.py", &broken);
         project.sh("flakelab verify victim").expect(1).says(why);

@@ -110,14 +110,12 @@ impl Hunt<'_> {
 
     /// No test is called broken before this has failed to make it pass.
     fn look_harder(&mut self) -> Result<(), Stop> {
-        let is_broken = |_: &TestId, found: &mut Conclusion| matches!(found, Conclusion::AlwaysFails { .. });
-        let broken: BTreeMap<_, _> = self.conclusions.extract_if(.., is_broken).collect();
-        let mut tried = scan::look_harder(&mut self.session, broken.keys().copied().collect())?;
-        for (test, conclusion) in broken {
-            if let (Conclusion::AlwaysFails { failure, alone, .. }, Some(tried)) = (conclusion, tried.remove(&test)) {
-                self.conclusions.insert(test, Conclusion::AlwaysFails { failure, alone, tried });
-            }
-        }
+        let broken = self.conclusions.iter().filter(|(_, found)| matches!(found, Conclusion::AlwaysFails { .. }));
+        let mut still_broken = scan::look_harder(&mut self.session, broken.map(|(&test, _)| test).collect())?;
+        self.conclusions.retain(|test, found| match found {
+            Conclusion::AlwaysFails { tried, .. } => still_broken.remove(test).map(|more| *tried = more).is_some(),
+            _ => true,
+        });
         self.diagnose(false)
     }
 
