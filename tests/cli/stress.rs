@@ -72,7 +72,7 @@ def busy():
             name, state = open(path).read().rsplit(")", 1)
         except OSError:
             continue
-        if state[1] == "R" and path.split("/")[2] != str(os.getpid()) and name.split("(")[1] in ("python", "flakelab"):
+        if state[1] == "R" and path.split("/")[2] != str(os.getpid()) and name.split("(")[1] in ("python", "sh"):
             return True
 def test_deadline(): assert not all(busy() for _ in range(5))
 def test_spins():
