@@ -94,8 +94,9 @@ def test_slow(n):
     time.sleep(0.3)
 "#;
     let project = Project::new(&[("test_a.py", source)]);
+    // With forks, a slow start makes all eight rows finish together.
     let mut stress =
-        project.command("exec flakelab stress --count 2 --parallel 2").stdout(Stdio::null()).spawn().unwrap();
+        project.command("exec flakelab stress --count 2 --parallel 2 --no-fork").stdout(Stdio::null()).spawn().unwrap();
     eventually("a row was finished", || {
         project.root.join("tests.csv").exists() && project.read("tests.csv").contains("pass\n")
     });
