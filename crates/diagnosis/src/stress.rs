@@ -197,12 +197,9 @@ impl Mode<'_> {
             let mut turns: Vec<_> =
                 round.clone().flat_map(|iteration| open.iter().map(move |&nth| (nth, iteration))).collect();
             turns.retain(|&(nth, iteration)| iteration < orders[nth].count);
-            let runs = self
-                .lab
-                .run(&turns.iter().map(|&(nth, iteration)| self.trial(&orders[nth], iteration)).collect::<Vec<_>>());
-            self.lab.stopped().map_or(Ok(()), Err)?;
-            for ((nth, iteration), run) in turns.into_iter().zip(runs) {
-                seen[nth].record(&outcome(&run, orders[nth].test), iteration);
+            let trials: Vec<_> = turns.iter().map(|&(nth, iteration)| self.trial(&orders[nth], iteration)).collect();
+            for ((nth, iteration), outcome) in turns.into_iter().zip(self.outcomes(&trials)?) {
+                seen[nth].record(&outcome, iteration);
             }
             done = round.end;
         }
@@ -224,9 +221,15 @@ impl Mode<'_> {
         }
     }
 
+    /// Runs trials of one test each, side by side.
+    fn outcomes(&mut self, trials: &[Trial]) -> Result<Vec<Outcome>, Stop> {
+        let runs = self.lab.run(trials);
+        self.lab.stopped().map_or(Ok(()), Err)?;
+        Ok(trials.iter().zip(&runs).map(|(trial, run)| outcome(run, trial.tests[0])).collect())
+    }
+
     fn run_solo(&mut self, trial: &Trial) -> Result<Outcome, Stop> {
-        let run = self.lab.run(std::slice::from_ref(trial)).remove(0);
-        self.lab.stopped().map_or(Ok(outcome(&run, trial.tests[0])), Err)
+        Ok(self.outcomes(std::slice::from_ref(trial))?.remove(0))
     }
 
     fn judge(&mut self, order: &Order, mut seen: Iterations) -> Result<Stressed, Stop> {
@@ -277,13 +280,15 @@ impl Mode<'_> {
         };
         if !clashes(together) {
             together = Tally::default();
-            let runs = self.lab.run(&vec![trial.clone(); OVERLAPS as usize]);
-            self.lab.stopped().map_or(Ok(()), Err)?;
-            runs.iter().for_each(|run| together.record(outcome(run, order.test).failed()));
+            let outcomes = self.outcomes(&vec![trial.clone(); OVERLAPS as usize])?;
+            outcomes.iter().for_each(|outcome| together.record(outcome.failed()));
         }
         if clashes(together) {
             seen.tally = alone;
             return Ok(Blame::Clash);
+        }
+        if !self.suite.watchable {
+            return Ok(Blame::Unknown);
         }
         // A test that uses nothing outside its copy has nothing to clash over.
         let watched = self.lab.run(&[trial.probing(Probe::Watch)]).remove(0);
@@ -294,7 +299,7 @@ impl Mode<'_> {
                 || it.reads.iter().any(|it| it.starts_with("file /"))
         };
         let keeps_to_itself = watched.result(order.test).is_some_and(|it| !it.habits.as_deref().is_some_and(shares));
-        Ok(if self.suite.watchable && keeps_to_itself { Blame::Test } else { Blame::Unknown })
+        Ok(if keeps_to_itself { Blame::Test } else { Blame::Unknown })
     }
 
     /// Repeats the failed iterations with no other running, in a process that has loaded only this test's file.

@@ -40,6 +40,11 @@ pub fn text<'s>(node: Node, source: &'s str) -> &'s str {
     source.get(node.byte_range()).unwrap_or_default()
 }
 
+/// What a call calls, as it is written.
+pub fn called<'s>(node: Node, source: &'s str) -> Option<&'s str> {
+    node.child_by_field_name("function").map(|function| text(function, source))
+}
+
 pub fn children(node: Node) -> Vec<Node> {
     node.named_children(&mut node.walk()).collect()
 }
@@ -77,7 +82,7 @@ impl<'a> Reader<'a> {
         if depth > DEEPEST || !self.visited.insert(node.id()) || (self.syntax.is_toothless)(node, self.source) {
             return;
         }
-        let called = node.child_by_field_name("function").map(|function| text(function, self.source));
+        let called = called(node, self.source);
         let name = called.map(|called| called.rsplit('.').next().unwrap_or(called));
         let helper = name.and_then(|name| self.named(name).next()?.child_by_field_name("body"));
         let is_named_so = name.is_some_and(|name| ASSERTING.iter().any(|it| name.to_lowercase().starts_with(it)));

@@ -191,8 +191,10 @@ impl Stress {
         let mut table = match stored {
             Some(table) if self.csv.is_some() => table,
             Some(mut baseline) => {
-                let named: HashSet<_> = wanted.iter().map(|&test| suite.tests[test].selector()).collect();
-                baseline.rows.retain(|row| !self.adds_to_files() || named.contains(&row.id()));
+                if self.adds_to_files() {
+                    let named: HashSet<_> = wanted.iter().map(|&test| suite.tests[test].selector()).collect();
+                    baseline.rows.retain(|row| named.contains(&row.id()));
+                }
                 Table::of(of_tests.deal_by(baseline.rows, Row::id))
             }
             None => {

@@ -172,15 +172,11 @@ impl Summary {
                 text::line(&entry.row.id())
             );
         }
-        out.extend(
-            self.uncollected
-                .iter()
-                .map(|it| format!("Not loaded: {}: {}\n", text::line(&it.unit), text::line(&it.error))),
-        );
-        let error = |it: &Uncollected| {
-            format!("Failed outside its tests: {}: {}\n", text::line(&it.unit), text::line(&it.error))
-        };
-        out.extend(self.errors.iter().map(error));
+        for (label, units) in [("Not loaded", &self.uncollected), ("Failed outside its tests", &self.errors)] {
+            out.extend(
+                units.iter().map(|it| format!("{label}: {}: {}\n", text::line(&it.unit), text::line(&it.error))),
+            );
+        }
         out.extend(
             self.none_passed()
                 .then_some("No test passed, so no flake could show. Make the tests pass, then run this again.\n"),

@@ -73,6 +73,11 @@ impl Suite {
         0..self.tests.len()
     }
 
+    /// The test with exactly this name.
+    pub fn id(&self, name: &str) -> Option<TestId> {
+        self.tests.iter().position(|test| test.name == name)
+    }
+
     pub fn names(&self, tests: &[TestId]) -> Vec<String> {
         tests.iter().map(|&test| self.tests[test].name.clone()).collect()
     }

@@ -83,7 +83,7 @@ fn check(lab: &mut dyn Lab, suite: &Suite, stored: &Triggered) -> Result<Verific
         }
     }
     let lost = || {
-        let now = lab.checks(suite.tests.iter().position(|test| test.name == stored.test)?)?;
+        let now = lab.checks(suite.id(&stored.test)?)?;
         let lines: Vec<_> = stored.triggers.iter().filter_map(|trigger| trigger.line).collect();
         stored.checks.as_ref()?.lost_in(&now, &lines)
     };

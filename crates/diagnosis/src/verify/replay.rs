@@ -23,13 +23,12 @@ pub fn replay(
     trigger: &Trigger,
     tally: &mut Tally,
 ) -> Result<Option<(Status, String)>, Stop> {
-    let id = |name: &String| suite.tests.iter().position(|test| test.name == *name);
     let imports = if let Collect::Also(units) = &trigger.trial.collect { &units[..] } else { &[] };
     let lost_file = imports.iter().find(|unit| suite.tests.iter().all(|test| test.unit != **unit));
-    if let Some(name) = trigger.trial.involved().filter(|name| id(name).is_none()).last().or(lost_file) {
+    if let Some(name) = trigger.trial.involved().filter(|name| suite.id(name).is_none()).last().or(lost_file) {
         return Ok(Some((Status::NotRun, format!("{name} is no longer collected"))));
     }
-    let mut trial = trigger.trial.map(|name| id(name).unwrap_or_default());
+    let mut trial = trigger.trial.map(|name| suite.id(name).unwrap_or_default());
     trial.patience = trigger.hangs_after.map_or(Patience::Full, Patience::Exactly);
     trial.fresh = trial.parallel.is_some();
     let Some(&test) = trial.tests.last() else { return Ok(None) };

@@ -148,8 +148,11 @@ impl Go {
             let (output, status) = process.finish(limit, recorder.halt)?;
             anyhow::Ok(status.is_some_and(|status| !status.success()) && !output.contains("--- FAIL"))
         };
+        if fails_afterwards(&[])? {
+            return Ok(Vec::new());
+        }
         let mut culprits = Vec::new();
-        for &test in if fails_afterwards(&[])? { &[] } else { tests } {
+        for &test in tests {
             culprits.extend((!recorder.halt.is_due() && fails_afterwards(&[test])?).then_some(test));
         }
         Ok(culprits)

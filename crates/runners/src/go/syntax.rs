@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use crate::checks::{Syntax, children, text};
+use crate::checks::{Syntax, called, children, text};
 
 pub fn go() -> Syntax {
     Syntax { language: tree_sitter_go::LANGUAGE.into(), asserts, is_toothless }
@@ -10,7 +10,7 @@ pub fn go() -> Syntax {
 
 /// A call that fails the test, or that hands it to something which can, as testify's do.
 fn asserts(node: Node, source: &str) -> bool {
-    let Some(called) = node.child_by_field_name("function").map(|function| text(function, source)) else {
+    let Some(called) = called(node, source) else {
         return false;
     };
     let first = node.child_by_field_name("arguments").and_then(|arguments| children(arguments).first().copied());

@@ -2,14 +2,14 @@
 
 use tree_sitter::Node;
 
-use crate::checks::{Syntax, children, descendants, text};
+use crate::checks::{Syntax, called, children, descendants, text};
 
 pub fn python() -> Syntax {
     Syntax { language: tree_sitter_python::LANGUAGE.into(), asserts, is_toothless }
 }
 
 fn asserts(node: Node, source: &str) -> bool {
-    let called = node.child_by_field_name("function").map_or("", |function| text(function, source));
+    let called = called(node, source).unwrap_or_default();
     matches!(node.kind(), "assert_statement" | "raise_statement")
         || called.ends_with("raises")
         || called.ends_with("warns")

@@ -130,13 +130,13 @@ impl Search<'_, '_> {
     /// As many of the open tests as take this long together, one of each failure first, and at least one.
     fn sample(&self, time: Duration) -> Vec<TestId> {
         let (session, mut signatures) = (&self.session, HashSet::new());
-        let mut tests = orders::by_worth(session, self.open.keys().copied().collect());
+        let tests = orders::by_worth(session, self.open.keys().copied().collect());
         let signature =
             |test| session.sightings.of(test).find_map(|it| Some(it.outcome().failure()?.signature.clone()));
-        let (mut sample, alike): (Vec<_>, Vec<_>) =
-            tests.drain(..).partition(|&test| signatures.insert(signature(test)));
-        let first = sample.first().copied();
-        sample = orders::affordable(session, [sample, alike].concat(), time.max(Duration::from_millis(100)));
+        let (distinct, alike): (Vec<_>, Vec<_>) =
+            tests.into_iter().partition(|&test| signatures.insert(signature(test)));
+        let first = distinct.first().copied();
+        let mut sample = orders::affordable(session, [distinct, alike].concat(), time.max(Duration::from_millis(100)));
         sample.extend(first.filter(|_| sample.is_empty()));
         sample
     }
