@@ -50,14 +50,16 @@ need_locales() {
   [ "$(uname)" != Linux ] || from_debian /usr/share/i18n/locales/de_DE locales
 }
 
-need_node() {
-  local packages="vitest@4 @vitest/coverage-v8@4 @playwright/test@1"
+# node_packages NAME PACKAGE...: a folder with those in its node_modules.
+node_packages() {
+  local folder=$TOOLS/$1
+  shift
   command -v npm >/dev/null || PATH=$(from_conda nodejs nodejs):$PATH
-  [ "$(cat "$TOOLS/node/packages" 2>/dev/null)" = "$packages" ] && return
-  mkdir -p "$TOOLS/node"
-  # shellcheck disable=SC2086
-  npm install --silent --no-audit --no-fund --prefix "$TOOLS/node" $packages
-  echo "$packages" >"$TOOLS/node/packages"
+  [ "$(cat "$folder/packages" 2>/dev/null)" = "$*" ] && return
+  echo "Installing $*" >&2
+  rm -rf "$folder"
+  npm install --silent --no-audit --no-fund --prefix "$folder" "$@"
+  echo "$*" >"$folder/packages"
 }
 
 # Runs a PostgreSQL that takes TLS connections only, until the script ends. Sets TEST_POSTGRES and TEST_POSTGRES_CA.

@@ -10,7 +10,7 @@ mod state;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use flakelab_runners::{janitor, project_root};
+use flakelab_runners::{janitor, project_root, recording};
 
 use crate::commands::Command;
 use crate::exit::Exit;
@@ -36,6 +36,14 @@ fn main() -> ExitCode {
     {
         janitor::serve(scratch.as_ref());
         return ExitCode::SUCCESS;
+    }
+    if let Some(status) = recording::serve_as_hook(&arguments) {
+        return status.map_or_else(|error| Exit::report(&error), |status| Exit::Command(status as u8)).into();
+    }
+    // A hunt inside `flakelab run` must see every failure.
+    for (name, value) in recording::without_hooks() {
+        // SAFETY: no other thread has started.
+        unsafe { value.map_or_else(|| std::env::remove_var(name), |value| std::env::set_var(name, value)) }
     }
     if let Ok(here) = std::env::current_dir() {
         let folders = here.ancestors().take_while(|folder| folder.starts_with(project_root(&here)));

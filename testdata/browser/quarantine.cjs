@@ -10,7 +10,8 @@ const [executablePath, url, token] = process.argv.slice(2);
   page.on("request", (request) => request.url().startsWith(url) || fail(`the page loaded ${request.url()}`));
   page.on("console", (message) => /Content Security Policy/.test(message.text()) && fail(message.text()));
   const fitsTheScreen = async () =>
-    (await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)) || fail(`${page.url()} is too wide`);
+    (await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)) ||
+    fail(`${page.url()} is too wide`);
 
   await page.goto(url);
   if (token) {

@@ -35,6 +35,10 @@ impl Entry {
         self.expires.is_some_and(|last_day| last_day < today())
     }
 
+    pub fn names(&self, id: &str) -> bool {
+        key(id) == key(&self.test)
+    }
+
     /// A test covers its parametrised cases and its subtests, and nothing else.
     pub fn covers(&self, id: &str) -> bool {
         let is_go_test = |name: &str| ["Test", "Example", "Fuzz"].iter().any(|kind| name.starts_with(kind));
@@ -44,6 +48,17 @@ impl Entry {
             .strip_prefix(&key(&self.test))
             .is_some_and(|rest| rest.is_empty() || is_pytest && rest.starts_with('[') || is_go && rest.starts_with('/'))
     }
+}
+
+/// A pattern for the `place::name` of the tests that are muted today, where a file has its whole path.
+pub fn pattern(entries: &[Entry], root: &Path) -> Option<String> {
+    // A key has a dot for each separator.
+    let of_entry = |entry: &Entry| {
+        regex::escape(&key(&entry.test)).replace(r"\.", r"(?:\.py::|::|[./])").replace(flakelab_secrets::MASK, ".+")
+    };
+    let tests: Vec<_> = entries.iter().filter(|entry| !entry.has_expired()).map(of_entry).collect();
+    let root = regex::escape(root.to_string_lossy().trim_end_matches('/'));
+    (!tests.is_empty()).then(|| format!("^(?:{root}/)?(?:{})$", tests.join("|")))
 }
 
 /// Edits keep the user's comments and layout.

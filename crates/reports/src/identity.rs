@@ -86,13 +86,23 @@ impl Checkout {
                 }
                 Ok(self.find(path, origin)?.unwrap_or_else(|| in_package(without_machine(path))))
             }
+            Place::Below { folder, file } => {
+                let whole = format!("{folder}/{file}").replace('\\', "/");
+                let is_known = whole.starts_with(&self.root) || self.find(&whole, origin)?.is_some();
+                self.place(&Place::File(if is_known { whole } else { file.clone() }), origin)
+            }
             Place::Dotted(dotted) => {
                 let parts: Vec<_> = dotted.split('.').collect();
                 let file = |count: usize| parts[..count].join("/") + ".py";
                 let with_classes = |file: String, count: usize| [&[file.as_str()], &parts[count..]].concat().join("::");
-                for count in (1..=parts.len()).rev() {
-                    if let Some(found) = self.find(&file(count), origin)? {
-                        return Ok(with_classes(found, count));
+                // pytest's --junit-prefix puts any words in front.
+                for start in 0..parts.len() {
+                    for count in (start + 1..=parts.len()).rev() {
+                        let path = parts[start..count].join("/") + ".py";
+                        let found = if start == 0 { self.find(&path, origin)? } else { self.exactly(&path, origin) };
+                        if let Some(found) = found {
+                            return Ok(with_classes(found, count));
+                        }
                     }
                 }
                 let count =
@@ -100,6 +110,15 @@ impl Checkout {
                 Ok(with_classes(in_package(&file(count)), count))
             }
         }
+    }
+
+    /// The file at `path` from the root, the package or a folder near the report.
+    fn exactly(&self, path: &str, origin: Origin) -> Option<String> {
+        let is_start = |folder: &str| {
+            folder == origin.prefix() || origin.near.iter().any(|near| format!("{near}/").starts_with(folder))
+        };
+        let found = self.find(path, origin).ok()??;
+        is_start(&found[..found.len() - path.len()]).then_some(found)
     }
 
     fn find(&self, path: &str, origin: Origin) -> Result<Option<String>, Ambiguous> {

@@ -5,5 +5,5 @@ mod formats;
 pub mod identity;
 mod report;
 
-pub use formats::{Malformed, parse};
+pub use formats::{Malformed, go, parse};
 pub use report::{Attempt, Case, Format, Place, Report, Status};

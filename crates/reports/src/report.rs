@@ -55,7 +55,7 @@ impl Format {
 pub struct Case {
     pub place: Place,
     pub name: String,
-    /// A Playwright project.
+    /// What sets it apart from the same test elsewhere in the run, such as a Playwright project.
     pub environment: Option<String>,
     pub attempts: Vec<Attempt>,
     /// The attempts may be repeats, or separate tests, so a later pass does not make up for a failure.
@@ -67,6 +67,12 @@ pub struct Case {
     /// A Go test that called Tailscale's `flakytest.Mark`.
     #[serde(default)]
     pub is_marked_flaky: bool,
+    /// The Go tests that it is a subtest of, innermost first. Its name cannot tell, as `t.Run` takes slashes.
+    #[serde(default)]
+    pub parents: Vec<String>,
+    /// Its failure was kept from the runner's exit status.
+    #[serde(default)]
+    pub is_muted: bool,
 }
 
 /// Where a report says that a test is.
@@ -75,6 +81,8 @@ pub struct Case {
 pub enum Place {
     /// A file: absolute on the machine that ran it, or relative to some folder of the project.
     File(String),
+    /// A file below a folder, which is absolute on the machine that ran it.
+    Below { folder: String, file: String },
     /// pytest's JUnit form of a file and its classes, joined with dots.
     Dotted(String),
     /// A class or the like, which two packages of a monorepo may both have.
@@ -124,7 +132,13 @@ impl Case {
             every_attempt_counts: false,
             failed_through_subtests: false,
             is_marked_flaky: false,
+            parents: Vec::new(),
+            is_muted: false,
         }
+    }
+
+    pub fn identity(&self) -> (Place, String, Option<String>) {
+        (self.place.clone(), self.name.clone(), self.environment.clone())
     }
 
     pub fn ever_failed(&self) -> bool {
@@ -136,15 +150,36 @@ impl Case {
         let passed_at_last = self.attempts.last().is_some_and(|last| last.status == Status::Pass);
         self.ever_failed() && (self.every_attempt_counts || !passed_at_last)
     }
+
+    /// Adds a later run of the same test. Only a retry can make up for a failure.
+    pub fn add_run(&mut self, later: Self, is_retry: bool) {
+        self.every_attempt_counts = later.is_failing() || !is_retry && self.is_failing();
+        if later.ever_failed() {
+            self.failed_through_subtests =
+                later.failed_through_subtests && (self.failed_through_subtests || !self.ever_failed());
+        }
+        self.is_muted |= later.is_muted;
+        self.attempts.extend(later.attempts);
+    }
 }
 
 impl Report {
+    /// For a runner whose names are unique: a test that is there twice was repeated.
+    pub fn fold_repeats(&mut self) {
+        let mut places = HashMap::new();
+        for case in std::mem::take(&mut self.cases) {
+            match *places.entry(case.identity()).or_insert(self.cases.len()) {
+                first if first < self.cases.len() => self.cases[first].add_run(case, false),
+                _ => self.cases.push(case),
+            }
+        }
+    }
+
     /// Two tests with one name stay two tests: the second becomes `name#2`.
     pub fn number_namesakes(&mut self) {
         let mut seen = HashMap::new();
-        let count = |case: &'_ Case| (case.place.clone(), case.name.clone(), case.environment.clone());
         for case in &mut self.cases {
-            let nth = seen.entry(count(case)).and_modify(|nth| *nth += 1).or_insert(1);
+            let nth = seen.entry(case.identity()).and_modify(|nth| *nth += 1).or_insert(1);
             if *nth > 1 {
                 case.name = format!("{}#{nth}", case.name);
             }

@@ -31,7 +31,7 @@ pub struct Ingest {
 impl Ingest {
     pub fn run(self) -> Result<Exit> {
         let repository = repository()?;
-        let checkout = repository.checkout();
+        let checkout = super::checkout(&repository);
         let (mut uploads, mut reports, mut started) = (Vec::new(), Vec::new(), None);
         let (mut errors, mut advice, mut cached) = (Vec::new(), BTreeSet::new(), 0);
         // Every file is read before any is stored, so that one bad file leaves the history as it was.

@@ -53,6 +53,14 @@ pub fn repository() -> Result<Repository> {
     Ok(Repository::around(&std::env::current_dir()?))
 }
 
+/// The files that ids are matched against.
+fn checkout(repository: &Repository) -> Checkout {
+    repository.checkout().unwrap_or_else(|| {
+        note("flakelab: git cannot list this checkout, so test ids may differ from other runs'. Check `git status`.");
+        Checkout::new(&repository.root.to_string_lossy(), [])
+    })
+}
+
 fn token() -> Option<String> {
     std::env::var("FLAKELAB_TOKEN").ok().filter(|token| !token.trim().is_empty())
 }
@@ -224,7 +232,7 @@ impl RunArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Filters")]
 pub struct FilterArgs {
-    /// Only runs with this tag, or of this Playwright project
+    /// Only runs with this tag, or of this tox environment or Vitest, Jest or Playwright project
     #[arg(long, value_name = "TAG")]
     env: Option<String>,
     /// Only this branch, and the main one up to where it starts

@@ -1,5 +1,6 @@
 //! What git knows. Outside a repository, or without git, that is nothing.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -18,6 +19,8 @@ pub struct Repository {
     /// Outside a repository: the nearest folder that flakelab has kept something in, or the working directory.
     pub root: PathBuf,
     is_git: bool,
+    /// Git refuses a checkout of another owner, as in a CI container. Working in that owner's folder is consent.
+    is_trusted: bool,
 }
 
 #[derive(Clone)]
@@ -32,12 +35,16 @@ impl Repository {
             |names: &[&str]| directory.ancestors().find(|folder| names.iter().any(|name| folder.join(name).exists()));
         let git = holding(&[".git"]);
         let root = git.or_else(|| holding(&[".flakelab/history.db", quarantine::FILE_NAME])).unwrap_or(directory);
-        Self { root: root.into(), is_git: git.is_some() }
+        let owner = |path: &Path| path.metadata().map(|metadata| metadata.uid()).ok();
+        Self { root: root.into(), is_git: git.is_some(), is_trusted: owner(directory) == owner(&root.join(".git")) }
     }
 
     fn git(&self, arguments: &[&str]) -> Option<String> {
         let mut git = Command::new("git");
-        git.arg("--no-optional-locks")
+        if self.is_trusted {
+            git.arg("-c").arg(format!("safe.directory={}", self.root.display()));
+        }
+        git.args(["-c", "core.fsmonitor=false", "--no-optional-locks"])
             .args(arguments)
             .current_dir(&self.root)
             .stdin(Stdio::null())
@@ -51,9 +58,11 @@ impl Repository {
         Some(path.canonicalize().ok()?.strip_prefix(&self.root).ok()?.to_string_lossy().into())
     }
 
-    pub fn checkout(&self) -> Checkout {
-        let files = self.git(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).unwrap_or_default();
-        Checkout::new(&self.root.to_string_lossy(), files.split('\0').map(String::from))
+    /// None if this is a git repository that git cannot read.
+    pub fn checkout(&self) -> Option<Checkout> {
+        let files = self.git(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
+        let files = files.or_else(|| (!self.is_git).then(String::new))?;
+        Some(Checkout::new(&self.root.to_string_lossy(), files.split('\0').map(String::from)))
     }
 
     pub fn user(&self) -> Option<String> {

@@ -1,6 +1,6 @@
 //! One module for each format. [`parse`] tells them apart.
 
-mod go;
+pub mod go;
 mod jest;
 mod junit;
 mod playwright;
@@ -10,6 +10,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::Report;
+
+/// Each takes close to 1 kB of memory until it is stored, however short it is in the file.
+const MOST_RESULTS: usize = 500_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}, column {column}: {problem}")]
@@ -49,10 +52,13 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Malformed> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let start = text.trim_start();
     let mut report = if start.starts_with('<') {
+        check_size(&text, "<testcase")?;
         junit::parse(&text)?
     } else if text.lines().find(|line| line.trim_start().starts_with('{')).is_some_and(go::is_event) {
+        check_size(&text, "\"run\"")?;
         go::parse(&text)?
     } else if start.starts_with('{') {
+        check_size(&text, "\"duration\"")?;
         match serde_json::from_str(&text)? {
             Keys { jest: Some(_), .. } => jest::parse(&text)?,
             Keys { playwright: Some(_), .. } => playwright::parse(&text)?,
@@ -64,6 +70,13 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Malformed> {
     };
     report.number_namesakes();
     Ok(report)
+}
+
+/// `mark` is what the format writes once for each result.
+fn check_size(text: &str, mark: &str) -> Result<(), Malformed> {
+    let problem = format!("it has more than {MOST_RESULTS} results, so it has to be split into several reports");
+    let excess = memchr::memmem::find_iter(text.as_bytes(), mark).nth(MOST_RESULTS);
+    excess.map_or(Ok(()), |offset| Err(Malformed::at(text, offset, problem)))
 }
 
 /// How many attempts a test's errors come from. An attempt can have several, but a retry fails at the same place.

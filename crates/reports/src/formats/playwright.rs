@@ -12,6 +12,13 @@ struct Document {
     #[serde(default)]
     errors: Vec<Error>,
     stats: Option<Stats>,
+    config: Option<Config>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Config {
+    root_dir: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -66,13 +73,17 @@ pub fn parse(text: &str) -> Result<Report, Malformed> {
         errors: document.errors.iter().map(|error| error.message.lines().next().unwrap_or("an error").into()).collect(),
         ..Report::default()
     };
-    for file in &document.suites {
-        add(&mut report, &file.title, "", file);
+    let folder = document.config.and_then(|config| config.root_dir);
+    for suite in &document.suites {
+        let file = suite.title.clone();
+        let place = folder.clone().map_or(Place::File(file.clone()), |folder| Place::Below { folder, file });
+        add(&mut report, (&suite.title, &place), "", suite);
     }
+    report.fold_repeats();
     Ok(report)
 }
 
-fn add(report: &mut Report, file: &str, prefix: &str, suite: &Suite) {
+fn add(report: &mut Report, (file, place): (&str, &Place), prefix: &str, suite: &Suite) {
     for (spec, test) in suite.specs.iter().flat_map(|spec| spec.tests.iter().map(move |test| (spec, test))) {
         let name = format!("{prefix}{}", spec.title.trim());
         let attempts: Vec<_> = test.results.iter().map(|result| test.attempt(result)).collect();
@@ -81,13 +92,13 @@ fn add(report: &mut Report, file: &str, prefix: &str, suite: &Suite) {
             report.errors.push(format!("{file}: {name} did not run"));
         }
         let environment = Some(test.project_name.clone()).filter(|project| !project.is_empty());
-        report.cases.extend(
-            (!attempts.is_empty()).then(|| Case { environment, ..Case::new(Place::File(file.into()), name, attempts) }),
-        );
+        report
+            .cases
+            .extend((!attempts.is_empty()).then(|| Case { environment, ..Case::new(place.clone(), name, attempts) }));
     }
     for inner in &suite.suites {
         let prefix = if inner.title.is_empty() { prefix.into() } else { format!("{prefix}{} › ", inner.title) };
-        add(report, file, &prefix, inner);
+        add(report, (file, place), &prefix, inner);
     }
 }
 

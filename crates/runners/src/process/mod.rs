@@ -1,7 +1,7 @@
 //! The one place that starts test processes, reads from them and ends them.
 
 pub mod janitor;
-mod lines;
+pub mod lines;
 pub mod marking;
 
 use std::ffi::{OsStr, OsString};

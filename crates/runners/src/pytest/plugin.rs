@@ -62,6 +62,7 @@ impl Plugin {
         for (path, source) in FILES {
             fs::write(folder.join("lib").join(path), source)?;
         }
+        fs::write(folder.join("lib/flakelab_startup.py"), include_str!("../../python/editable.py"))?;
         fs::write(folder.join("pytest"), LAUNCHER)?;
         Ok(Self { folder })
     }

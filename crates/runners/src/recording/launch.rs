@@ -1,30 +1,57 @@
-//! Starts the user's command with flakelab's own terminal and streams.
+//! Starts a command in the foreground, and passes signals on to it.
 
-use std::fs;
-use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::io::PipeReader;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flakelab_diagnosis::UserError;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::process::Heard;
+use crate::process::lines::Lines;
+
+/// How long a command that has ended may stay silent before the rest of its output is taken to be a child's.
+const SILENCE: Duration = Duration::from_millis(100);
+/// The same, for a child that keeps printing.
+const LONGEST_DRAIN: Duration = Duration::from_secs(5);
+
 pub struct Launcher {
-    folder: tempfile::TempDir,
     child: Arc<AtomicI32>,
     was_signalled: Arc<AtomicBool>,
 }
 
+pub fn command(words: &[impl AsRef<OsStr>]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+/// Replaces this process with the command.
+pub fn become_it(command: &mut Command) -> Result<i32> {
+    let error = command.exec();
+    Err(cannot_run(command, &error).into())
+}
+
+fn cannot_run(command: &Command, error: &std::io::Error) -> UserError {
+    UserError::new(
+        format!("cannot run {}: {error}", command.get_program().display()),
+        "Put the test command after `--`, as you would type it.",
+    )
+}
+
 impl Launcher {
     pub fn new() -> Result<Self> {
-        let launcher = Self { folder: tempfile::tempdir()?, child: Arc::default(), was_signalled: Arc::default() };
+        let launcher = Self { child: Arc::default(), was_signalled: Arc::default() };
         let (child, was_signalled) = (Arc::clone(&launcher.child), Arc::clone(&launcher.was_signalled));
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
         std::thread::spawn(move || {
             for signal in &mut signals {
                 was_signalled.store(true, SeqCst);
@@ -38,41 +65,45 @@ impl Launcher {
         Ok(launcher)
     }
 
-    /// A path for a file that lasts as long as the launcher, with nothing there yet.
-    pub fn fresh(&self, name: &str) -> PathBuf {
-        let path = self.folder.path().join(name);
-        let _ = fs::remove_file(&path);
-        path
-    }
-
-    pub fn unpack(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
-        let path = self.fresh(name);
-        fs::write(&path, content)?;
-        Ok(path)
-    }
-
-    pub fn command(words: &[String]) -> Command {
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]);
-        command
-    }
-
+    /// Returns the exit status, as a shell would give it.
     pub fn run(&self, command: &mut Command) -> Result<i32> {
-        self.run_with(command, |_| Ok(()))
+        self.wait(self.spawn(command)?)
     }
 
-    pub fn run_with(&self, command: &mut Command, meanwhile: impl FnOnce(&mut Child) -> Result<()>) -> Result<i32> {
-        let mut child = command.spawn().map_err(|error| {
-            UserError::new(
-                format!("cannot run {}: {error}", command.get_program().display()),
-                "Put the test command after `--`, as you would type it.",
-            )
-        })?;
+    /// Runs a command that writes to the pipe of `output`, and hands over each line.
+    pub fn follow(&self, mut command: Command, output: PipeReader, mut hear: impl FnMut(&str)) -> Result<i32> {
+        let mut child = self.spawn(&mut command)?;
+        // It holds the pipe's other end.
+        drop(command);
+        let (mut lines, mut ended) = (Lines::new(output.try_clone()?.into()), None::<Instant>);
+        loop {
+            match lines.next(SILENCE)? {
+                Heard::End => break,
+                Heard::Line(line) if ended.is_none_or(|at| at.elapsed() < LONGEST_DRAIN) => hear(&line),
+                Heard::Nothing if ended.is_none() => {}
+                _ => {
+                    // A process that a test left behind holds the output. The runner has to see that too.
+                    let _ = Command::new("cat").stdin(output).spawn();
+                    break;
+                }
+            }
+            if ended.is_none() && child.try_wait()?.is_some() {
+                ended = Some(Instant::now());
+            }
+        }
+        self.wait(child)
+    }
+
+    fn spawn(&self, command: &mut Command) -> Result<Child> {
+        let child = command.spawn().map_err(|error| cannot_run(command, &error))?;
         self.child.store(child.id() as i32, SeqCst);
-        let result = meanwhile(&mut child);
+        Ok(child)
+    }
+
+    fn wait(&self, mut child: Child) -> Result<i32> {
         let status = child.wait()?;
         self.child.store(0, SeqCst);
-        result.map(|()| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+        Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
     }
 
     pub fn was_signalled(&self) -> bool {

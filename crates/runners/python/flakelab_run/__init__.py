@@ -1,0 +1,1 @@
+"""The hook that `flakelab run` puts into pytest."""
