@@ -4,6 +4,7 @@ import sys
 
 import history
 import hunt
+import overhead
 import scale
 import stress
 
@@ -14,6 +15,7 @@ PARTS = {
     "scale": scale.sizes,
     "shards": scale.shards,
     "stress": stress.main,
+    "overhead": overhead.main,
     "history": history.main,
 }
 

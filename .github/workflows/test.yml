@@ -17,11 +17,13 @@ jobs:
         with:
           python-version: |
             3.8
-            3.13
+            3.14
             3.11
       - uses: actions/setup-go@v5
         with:
           go-version: stable
+      - run: sudo apt-get update && sudo apt-get install -y gotestsum
+      - uses: mamba-org/setup-micromamba@v2
       - run: go install github.com/rhysd/actionlint/cmd/actionlint@latest
       # Some tests need a full disk, or a user of their own.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
