@@ -92,6 +92,20 @@ fn entities_and_deep_nesting_are_refused_by_position() {
 }
 
 #[test]
+fn a_report_of_too_many_results_is_refused_before_it_is_read() {
+    let formats = [
+        ("<testsuite>", "<testcase"),
+        ("{\"testResults\":", "\"duration\""),
+        ("{\"Action\":\"start\",\"Package\":\"m\"}\n", "\"run\""),
+    ];
+    for (start, result) in formats {
+        let refusal = |count| parse(format!("{start}{}", result.repeat(count)).as_bytes()).unwrap_err().to_string();
+        assert!(refusal(500_001).contains("more than 500000 results"), "{start}");
+        assert!(!refusal(500_000).contains("more than 500000 results"), "{start}");
+    }
+}
+
+#[test]
 fn two_packages_of_a_monorepo_do_not_collide() {
     let checkout = Checkout::new("/here", ["api/tests/test_demo.py", "web/tests/test_demo.py"].map(String::from));
     let report = read("pytest/main.xml");

@@ -42,8 +42,11 @@ exports.beginCall = () => {
   return (report) => writeFileSync(file, JSON.stringify({ report }, wellFormed));
 };
 
+// The runner's own frames would crowd out the project's.
+const LIBRARY_FRAME = /\n\s+at .*(\/node_modules\/|node:internal|<anonymous>\)).*/g;
+
 exports.attempt = (status, millis = 0, message = "") => ({
   status,
   millis: Math.max(0, Math.round(millis)),
-  message: status === "fail" ? String(message).slice(0, 8000) : "",
+  message: status === "fail" ? String(message).replace(LIBRARY_FRAME, "").slice(0, 8000) : "",
 });

@@ -85,6 +85,16 @@ fn a_retry_meets_the_process_and_the_shared_fixtures_that_the_failure_met() {
 }
 
 #[test]
+fn a_bug_that_needs_an_earlier_test_is_a_regression_despite_retries() {
+    let tests = "import os\nSEEN = []\ndef test_first(): SEEN.append(1)\ndef test_second(): assert not (SEEN and 'BUG' in os.environ)\n";
+    let project = project(&[("test_a.py", tests)], &[]).using("newest");
+    for (commit, (bug, status)) in [("", 0), ("", 0), ("BUG=1", 1), ("BUG=1", 1)].into_iter().enumerate() {
+        project.sh(&format!("{bug} flakelab run --retries 2 --commit c{commit} -- pytest")).expect(status);
+    }
+    assert_eq!(project.ranked(""), ["test_a.py::test_second regressed"]);
+}
+
+#[test]
 fn a_retry_starts_afresh_wherever_the_test_failed() {
     let tests = r#"
 import unittest

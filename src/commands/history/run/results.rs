@@ -75,10 +75,11 @@ impl Reader<'_> {
         Some(self.about.evidence(Some(path), &bytes, Report::default(), ids))
     }
 
-    fn add_file(&mut self, ReportFile { path, report, is_stale }: ReportFile) {
+    fn add_file(&mut self, ReportFile { path, mut report, is_stale }: ReportFile) {
+        // A build tool that skips a module leaves its report. That is no new evidence, but its failures stand.
+        report.cases.retain(|case| !is_stale || case.is_failing());
         let Some(ids) = self.identify(Some(&path), &report) else { return };
         let evidence = self.take(Some(&path), &std::fs::read(&path).unwrap_or_default(), report, ids);
-        // A build tool that skips a module leaves its report. That is no new evidence, but its failures stand.
         self.results.evidence.extend((!is_stale).then_some(evidence));
     }
 

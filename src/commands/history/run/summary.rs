@@ -61,8 +61,8 @@ pub fn ending(verdict: &Verdict, errors: &[String], command_status: i32, status:
     }
     if verdict.muted.iter().any(|(failure, _)| !failure.was_seen) {
         say("still red: the reports hold only quarantined failures, but cannot show that nothing else went wrong.");
-        say("Tell the runner not to fail on tests, as with Maven's -Dmaven.test.failure.ignore or Gradle's \
-             ignoreFailures. flakelab then fails the run for any failure that is not quarantined.");
+        say("If nothing did, tell the runner not to fail on tests, as with Maven's -Dmaven.test.failure.ignore or \
+             Gradle's ignoreFailures. flakelab then fails the run for any failure that is not quarantined.");
     } else {
         say("still red, for a reason other than a test. The command's output above shows it.");
     }
