@@ -95,8 +95,8 @@ fn vitest_keeps_its_reporters_and_records_retries_and_projects() {
             ];
             let project = with_node_modules(project(&files, &["a.test.js::known"]), packages);
             let output = project.sh("flakelab run --retries 1 --save ../run.json -- npm test").expect(0);
-            output.says("a.test.js > wrong").says("oh no");
             assert!(!output.stderr.contains("/node_modules/"), "{}", output.stderr);
+            output.says("a.test.js > wrong").says("oh no");
             let expected = [("flaky", "fail pass"), ("known", "fail fail"), ("wrong", "pass")]
                 .map(|(test, attempts)| ["x", "y"].map(|name| format!("a.test.js::{test} @{name} {attempts}")));
             assert_eq!(saved(&project), expected.concat(), "{packages}");

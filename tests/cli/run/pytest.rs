@@ -120,6 +120,17 @@ class TestUnit(unittest.TestCase):
 }
 
 #[test]
+fn a_fixture_that_looks_at_the_report_sees_the_failure() {
+    let conftest = "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport(item):\n    \
+        item.last = (yield).get_result()\n@pytest.fixture(autouse=True)\ndef screenshot(request):\n    \
+        yield\n    print(request.node.last.outcome, file=open('seen', 'a'))\n";
+    let files = [("conftest.py", conftest), ("test_a.py", "def test_known(): assert False")];
+    let project = project(&files, &["test_a.py::test_known"]);
+    project.sh("flakelab run --retries 1 -- pytest -p no:rerunfailures -n 1").expect(0).says("Rx").says("1 xfailed");
+    assert_eq!(project.read("seen"), "failed\nfailed\n");
+}
+
+#[test]
 fn a_quarantined_test_s_fixture_has_a_second_chance() {
     let tests = format!("{FAILS_ONCE}@pytest.fixture\ndef db(): fails_once('db')\ndef test_known(db): pass\n");
     project(&[("test_a.py", &tests)], &["test_a.py::test_known"]).sh("flakelab run -- pytest").expect(0);

@@ -26,7 +26,7 @@ class Gate:
         self._will_retry = False
         #: The fixtures that the test shares are gone, so another attempt would not meet what this one met.
         self._is_past_retrying = False
-        self._is_in_fixture = False
+        self._raised: pytest.ExceptionInfo[BaseException] | None = None
         self._converted: list[tuple[Any, str]] = []
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -47,27 +47,23 @@ class Gate:
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
         finally:
             self._item = None
-            while self._converted:
-                report, shown_as = self._converted.pop()
-                report.outcome = shown_as
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
-        entries = call.excinfo.traceback if call.excinfo else ()
-        self._is_in_fixture = bool(entries) and any(entry.name in _UNITTEST_FIXTURES for entry in entries)
+        self._raised = call.excinfo
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_logreport(self, report: Any) -> Generator[None, Any, None]:
-        is_converted = report.outcome == "failed" and self._convert(report)
-        yield
-        if is_converted:
-            # A fixture that keeps a screenshot of a failure still has to see one.
-            self._converted.append((report, report.outcome))
-            report.outcome = "failed"
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.outcome == "passed":
+            return
+        if report.outcome == "failed" and self._item is not None and self._item.nodeid == report.nodeid:
+            self._convert(report)
+        # Each hook costs every test some time, so this one waits until it is needed.
+        if report.outcome == "rerun" and not self._config.pluginmanager.is_registered(_RerunStatus):
+            self._config.pluginmanager.register(_RerunStatus)
 
-    def _convert(self, report: Any) -> bool:
-        if self._item is None or self._item.nodeid != report.nodeid:
-            return False
-        is_in_body = report.when == "call" and not self._is_in_fixture
+    def _convert(self, report: Any) -> None:
+        frames = self._raised.traceback if self._raised else ()
+        is_in_body = report.when == "call" and not any(frame.name in _UNITTEST_FIXTURES for frame in frames)
         if self._will_retry or self._may_retry(is_in_body) and not self._is_past_retrying:
             self._will_retry = True
             report.outcome = "rerun"
@@ -76,12 +72,12 @@ class Gate:
             report.wasxfail = "muted by the quarantine"
             report.flakelab_muted = True
         else:
-            return False
+            return
+        self._converted.append((report, report.outcome))
         # pytest 9 has counted a failed subtest by now, and would fail its test for it.
         counts = getattr(sys.modules.get("_pytest.subtests"), "failed_subtests_key", None)
         if counts is not None:
             self._config.stash.get(counts, {}).clear()
-        return True
 
     def _may_retry(self, is_in_body: bool) -> bool:
         # A fixture that always fails is broken, whichever test uses it. So it is not muted, but has a second chance.
@@ -98,17 +94,25 @@ class Gate:
         if self._item is None:
             return self._tear_down(nextitem)
         self._is_past_retrying = False
+        # A fixture that keeps a screenshot of a failure still has to see one.
+        for report, _ in self._converted:
+            report.outcome = "failed"
         try:
             self._tear_down(self._item.parent)
         except BaseException:
             self._will_retry |= self._may_retry(is_in_body=False)
             raise
         finally:
+            while self._converted:
+                report, report.outcome = self._converted.pop()
             if not self._will_retry:
                 self._is_past_retrying = True
                 self._tear_down(nextitem)
 
-    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
+
+class _RerunStatus:
+    @staticmethod
+    def pytest_report_teststatus(report: Any) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
         return ("rerun", "R", ("RERUN", {"yellow": True})) if report.outcome == "rerun" else None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import json
 import os
 import tempfile
@@ -16,7 +18,12 @@ def split(config: pytest.Config, nodeid: str) -> tuple[str, str]:
     # With --dist loadgroup, a worker adds the group to the id.
     if name.rfind("@") > name.rfind("]"):
         name = name.rpartition("@")[0]
-    return os.path.normpath(os.path.join(str(config.rootpath), file)), name or os.path.basename(file)
+    return _absolute(config, file), name or os.path.basename(file)
+
+
+@functools.lru_cache(maxsize=None)
+def _absolute(config: pytest.Config, file: str) -> str:
+    return os.path.normpath(config.rootpath / file)
 
 
 class Recorder:
@@ -26,10 +33,7 @@ class Recorder:
         descriptor, self._path = tempfile.mkstemp(dir=os.path.join(folder, "calls"))
         os.close(descriptor)
         self._errors: list[str] = []
-        #: By id: the worker that ran it, and its attempts.
-        self._tests: dict[str, tuple[str, list[dict[str, Any]]]] = {}
-        self._unfinished: set[str] = set()
-        self._muted: list[pytest.TestReport] = []
+        self._reports: list[pytest.TestReport] = []
         junit = getattr(config.option, "xmlpath", None)
         self._copies = [os.path.abspath(junit)] if junit else []
         self._environment = os.environ.get("TOX_ENV_NAME") or os.environ.get("NOX_CURRENT_SESSION")
@@ -39,60 +43,66 @@ class Recorder:
             self._errors.append(f"{report.nodeid} could not be collected")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        nodeid, when = report.nodeid, report.when
-        if nodeid not in self._tests:
-            self._tests[nodeid] = (report.node.gateway.id if hasattr(report, "node") else "", [])
-        attempts = self._tests[nodeid][1]
-        if when == "setup" or not attempts:
-            attempts.append({"status": "pass", "millis": 0})
-            self._unfinished.add(nodeid)
-        attempts[-1]["millis"] += report.duration * 1000
-        if when == "teardown":
-            self._unfinished.discard(nodeid)
-        if report.outcome != "passed" or hasattr(report, "wasxfail"):
-            self._note_outcome(report, attempts[-1])
-
-    def _note_outcome(self, report: pytest.TestReport, attempt: dict[str, Any]) -> None:
-        is_muted = hasattr(report, "flakelab_muted")
-        if is_muted:
-            self._muted.append(report)
-        if is_muted or str(report.outcome) in ("failed", "rerun", "retried"):
-            self._unfinished.discard(report.nodeid)
-            if attempt["status"] != "fail":
-                crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
-                attempt.update(status="fail", message=f"{crash[:1000]}\n\n{report.longreprtext[-3000:]}".strip())
-            attempt["stands"] = attempt.get("stands") or report.failed
-        # A subtest that is skipped leaves its test as it is.
-        elif attempt["status"] == "pass" and not hasattr(report, "context"):
-            attempt["status"] = "skip"
+        # One loop at the end is much quicker than work between tests. pytest-retry rewrites a failure's report later.
+        self._reports.append(report if report.outcome == "passed" else copy.copy(report))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._muted and self._config.option.tbstyle != "no":
+        muted = [report for report in self._reports if report.outcome == "skipped" and _is_muted(report)]
+        if muted and self._config.option.tbstyle != "no":
             terminalreporter.write_sep("=", "FAILURES MUTED BY THE QUARANTINE")
-            for report in self._muted:
+            for report in muted:
                 terminalreporter.write_sep("_", report.head_line, yellow=True, bold=True)
                 terminalreporter._outrep_summary(report)
 
     def pytest_unconfigure(self) -> None:
         if os.getpid() != self._process:
             return
-        cases: list[dict[str, Any]] = []
-        muted = {report.nodeid for report in self._muted}
-        # Each worker's tests stay together, since only those share a process.
-        for nodeid, (_, attempts) in sorted(self._tests.items(), key=lambda test: test[1][0]):
-            if nodeid in self._unfinished:
-                attempts.pop()
-            for attempt in attempts:
-                attempt["millis"] = round(attempt["millis"])
-            if attempts:
-                file, name = split(self._config, nodeid)
-                cases.append({"place": {"file": file}, "name": name, "attempts": attempts})
-                if nodeid in muted and not attempts[-1].get("stands"):
-                    cases[-1]["is_muted"] = True
         call = {
-            "report": {"cases": cases, "errors": self._errors, "copies": self._copies},
+            "report": {"cases": self._cases(), "errors": self._errors, "copies": self._copies},
             "may_be_retry": bool(self._config.getoption("lf", False)),
             "environment": self._environment,
         }
         with open(self._path, "w", encoding="utf-8", errors="replace") as output:
-            output.write(json.dumps(call, ensure_ascii=False))
+            output.write(json.dumps(call, ensure_ascii=False, check_circular=False))
+
+    def _cases(self) -> list[dict[str, Any]]:
+        if self._config.pluginmanager.has_plugin("dsession"):
+            # Each worker's tests stay together, since only those share a process.
+            self._reports.sort(key=lambda report: report.node.gateway.id if hasattr(report, "node") else "")
+        cases: dict[str, dict[str, Any]] = {}
+        unfinished = set()
+        for report in self._reports:
+            nodeid, when = report.nodeid, report.when
+            case = cases.get(nodeid)
+            if case is None:
+                file, name = split(self._config, nodeid)
+                case = cases[nodeid] = {"place": {"file": file}, "name": name, "attempts": []}
+            attempts = case["attempts"]
+            if when == "setup" or not attempts:
+                attempts.append({"status": "pass", "millis": 0})
+                unfinished.add(nodeid)
+            attempts[-1]["millis"] += int(report.duration * 1000 + 0.5)
+            if report.outcome != "passed" or hasattr(report, "wasxfail"):
+                _note_outcome(report, case)
+            if when == "teardown" or attempts[-1]["status"] == "fail":
+                unfinished.discard(nodeid)
+        for nodeid in unfinished:
+            cases[nodeid]["attempts"].pop()
+        return [case for case in cases.values() if case["attempts"]]
+
+
+def _is_muted(report: pytest.TestReport) -> bool:
+    return hasattr(report, "flakelab_muted")
+
+
+def _note_outcome(report: pytest.TestReport, case: dict[str, Any]) -> None:
+    attempt = case["attempts"][-1]
+    if _is_muted(report) or str(report.outcome) in ("failed", "rerun", "retried"):
+        if attempt["status"] != "fail":
+            crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+            attempt.update(status="fail", message=f"{crash[:1000]}\n\n{report.longreprtext[-3000:]}".strip())
+        attempt["stands"] = attempt.get("stands") or report.failed
+        case["is_muted"] = (case.get("is_muted") or _is_muted(report)) and not attempt["stands"]
+    # A subtest that is skipped leaves its test as it is.
+    elif attempt["status"] == "pass" and not hasattr(report, "context"):
+        attempt["status"] = "skip"
