@@ -34,10 +34,10 @@ impl Printer {
         }
         let (text, is_quiet) = (plain(&event.output), self.style == Style::Quiet);
         let Some(test) = &event.test else {
-            return if text.starts_with("=== ") {
-            } else {
-                write(&text)
-            };
+            if !text.starts_with("=== ") {
+                write(&text);
+            }
+            return;
         };
         match event.action.as_str() {
             "name" => {}
