@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use flakelab_diagnosis::{Lab, Stop, Suite, TestId, UserError};
+use flakelab_diagnosis::{Stop, Suite, TestId, UserError};
 use flakelab_runners::go::{self, Go};
 use flakelab_runners::pytest::{self, Pytest};
-use flakelab_runners::{Engine, Halt, Limits, Runner, Target, Workspace, masked_suite, project_root};
+use flakelab_runners::{Engine, Halt, Limits, Runner, Target, WorkQueue, Workspace, masked_suite, project_root};
 use flakelab_secrets::{Kind, conceal, masked, secrets, secrets_mut};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -88,7 +88,7 @@ pub struct Plan {
 }
 
 pub struct Bench<'a, 'e> {
-    pub engine: &'a mut Engine<'e>,
+    pub engine: &'a mut WorkQueue<'e>,
     pub suite: &'a Suite,
     pub jobs: usize,
 }
@@ -130,17 +130,17 @@ impl LabArgs {
             first_timeout: plan.timeout.unwrap_or(Duration::from_secs(if kind == RunnerKind::Go { 20 } else { 120 })),
             max_runs: plan.max_runs,
             share_services: self.share_services,
+            keeps_units_apart: plan.reorders && !self.share_services,
             reset: self.reset.clone(),
         };
         // The printed command names no paths, so it has to be told what they showed.
         let lab = Self { runner: self.runner.or((self.runner(&[]) != kind).then_some(kind)), ..concealed };
         let suite = masked_suite(runner.suite());
         let replay = |replay| repro::command(replay, &lab);
-        let mut engine = Engine::new(&workspace, &*runner, &suite, limits, display, &replay);
-        let result = work(Bench { engine: &mut engine, suite: &suite, jobs: workspace.jobs() });
+        let engine = Engine::new(&workspace, &*runner, &suite, limits, display, &replay);
+        let result = engine.serve(|engine| work(Bench { engine, suite: &suite, jobs: workspace.jobs() }));
         display.close();
-        engine.check()?;
-        Ok(Some((result?, engine.stopped())))
+        result.map(Some)
     }
 
     pub fn runner(&self, paths: &[String]) -> RunnerKind {
@@ -181,8 +181,7 @@ impl LabArgs {
         plan: &Plan,
     ) -> Result<Box<dyn Runner>> {
         if kind == RunnerKind::Go {
-            let keeps_packages_apart = plan.reorders && !self.share_services;
-            let options = go::Options { go: self.go.clone(), race: plan.race, keeps_packages_apart };
+            let options = go::Options { go: self.go.clone(), race: plan.race };
             return Ok(Box::new(Go::discover(workspace, target, &options)?));
         }
         let options = pytest::Options {

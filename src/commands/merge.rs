@@ -59,9 +59,9 @@ impl Merge {
                 Err(UserError::new(cause, "Merge each kind by itself.").into())
             }
             (Some(_), None) => {
-                let outlets = self.reports.open()?;
+                let sinks = self.reports.open()?;
                 let report = merge(hunts)?;
-                outlets.publish(&report, None)?;
+                sinks.publish(&report, None)?;
                 Ok(reports::exit(&report))
             }
             (None, _) => stress::merge(stresses, self.output.as_deref(), self.reports.json),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_diagnosis::{
-    Collect, Conditions, Lab, Listing, Outcome, Parallel, Patience, Pause, Run, Setting, Suite, TestId, Trial,
+    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Suite, TestId, TimeoutPolicy, Trial,
     UserError, shell,
 };
 use flakelab_runners::{Replay, Target, is_zone};
@@ -184,7 +184,7 @@ impl Repro {
             |Bench { engine, suite, .. }| {
                 let trials = self.trials(suite)?;
                 let test = lab::find_one(suite, &self.test)?;
-                engine.clean_up_after(trials[0].involved().filter(|_| self.conditions.clean_up));
+                engine.engine.clean_up_after(trials[0].involved().filter(|_| self.conditions.clean_up));
                 let (mut last, mut runs) = (Run::default(), 0);
                 for trial in trials.iter().cycle().take(trials.len() * self.conditions.attempts as usize) {
                     last = engine.run(std::slice::from_ref(trial)).remove(0);
@@ -251,7 +251,7 @@ impl Repro {
             earlier: if args.second_run { vec![test] } else { Vec::new() },
             keeps_output: true,
             fresh: true,
-            patience: Patience::Full,
+            timeout: TimeoutPolicy::Full,
             ..Trial::default()
         };
         let Some(other) = &args.with else { return Ok(vec![trial]) };

@@ -58,7 +58,7 @@ impl Verify {
                         dimensions: last.dimensions.clone(),
                         only: None,
                         shard: None,
-                        leads: Vec::new(),
+                        reported: Vec::new(),
                         workers: DEFAULT_WORKERS,
                         jobs,
                         now: ZonedDateTime::now(),

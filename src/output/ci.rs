@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use flakelab_diagnosis::report::words::{caveats, facts, groups, headline, totals};
+use flakelab_diagnosis::report::words::{caveats, facts, headline, totals};
 use flakelab_diagnosis::report::{Report, Verdict};
 use flakelab_history::context::Repository;
 
@@ -11,7 +11,7 @@ use super::text;
 
 pub fn markdown(report: &Report) -> String {
     let mut out = format!("## flakelab: {}\n", totals(report));
-    for group in groups(report) {
+    for group in report.groups() {
         let _ =
             write!(out, "\n### {}: {}\n\n", group[0].verdict.to_string().replace('_', " "), prose(&headline(group)));
         for finding in group {

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use console::style;
-use flakelab_diagnosis::report::words::{causes, caveats, facts, groups, headline, totals};
-use flakelab_diagnosis::report::{Explanation, Report, Verdict};
+use flakelab_diagnosis::report::words::{causes, caveats, facts, headline, totals};
+use flakelab_diagnosis::report::{CommandsRan, Explanation, Finding, Report, Verdict};
 use flakelab_secrets::secrets;
 
 use super::text;
@@ -16,7 +16,7 @@ const MOST_LISTED: usize = 20;
 /// `took` is None if the hunt did not run here.
 pub fn render(report: &Report, took: Option<Duration>) -> String {
     let mut out = String::new();
-    for group in groups(report) {
+    for group in report.groups() {
         let (first, rest) = (&group[0], &group[1..]);
         let label = match first.verdict {
             Verdict::Flaky => style("FLAKY").red(),
@@ -37,6 +37,13 @@ pub fn render(report: &Report, took: Option<Duration>) -> String {
         if rest.len() > MOST_LISTED {
             row(&mut out, "", &format!("and {} more; --json lists them all", rest.len() - MOST_LISTED));
         }
+        if rest.iter().any(|it| it.explanation.commands_ran == Some(CommandsRan::Together)) {
+            row(
+                &mut out,
+                "checked",
+                "The two commands ran as printed. Those of the other tests, in --json, ran in groups.",
+            );
+        }
     }
     out.push('\n');
     for (label, caveat) in caveats(report) {
@@ -55,6 +62,14 @@ pub fn render(report: &Report, took: Option<Duration>) -> String {
         let _ = writeln!(out, "After a fix, check it with: {} verify", super::program());
     }
     out
+}
+
+/// For as soon as a cause is proven, long before the report.
+pub fn notice(finding: &Finding) -> String {
+    let (found, repro) =
+        (style("Found:").bold().for_stderr(), finding.explanation.repro.as_deref().unwrap_or_default());
+    let what = text::line(&format!("{}, {}", finding.test, headline(std::slice::from_ref(finding))));
+    format!("{found} {what}\n       {}", style(text::line(repro)).cyan().for_stderr())
 }
 
 pub fn details(out: &mut String, found: &Explanation) {

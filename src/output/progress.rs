@@ -6,15 +6,16 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use console::style;
-use flakelab_diagnosis::Stage;
+use flakelab_diagnosis::Event as HuntEvent;
 use flakelab_runners::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{note, text};
+use super::{findings, note, text};
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// The time between two plain lines.
 const QUIET: Duration = Duration::from_secs(15);
+const SETTLING: Duration = Duration::from_secs(10);
 const BAR_WIDTH: usize = 24;
 
 pub struct Display {
@@ -24,7 +25,7 @@ pub struct Display {
 }
 
 enum Event {
-    Stage(Stage),
+    Hunt(HuntEvent),
     CountTests {
         message: String,
         total: usize,
@@ -39,6 +40,16 @@ impl Display {
     pub fn new(message: &'static str, is_verbose: bool) -> Self {
         let (events, inbox) = channel();
         std::thread::spawn(move || Screen::new(message).show(&inbox));
+        if is_verbose {
+            let events = events.clone();
+            let lines = tracing_subscriber::fmt().with_writer(move || Reasons(events.clone()));
+            let _ = lines
+                .with_max_level(tracing::Level::DEBUG)
+                .without_time()
+                .with_level(false)
+                .with_target(false)
+                .try_init();
+        }
         Self { events, verbose_since: is_verbose.then(Instant::now) }
     }
 
@@ -59,6 +70,20 @@ impl Display {
     }
 }
 
+/// Takes what the hunt logs about its decisions, an entry at a time.
+struct Reasons(Sender<Event>);
+
+impl std::io::Write for Reasons {
+    fn write(&mut self, entry: &[u8]) -> std::io::Result<usize> {
+        let _ = self.0.send(Event::Line(format!("    why: {}", text::line(String::from_utf8_lossy(entry).trim()))));
+        Ok(entry.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Drop for Display {
     fn drop(&mut self) {
         self.close();
@@ -66,8 +91,8 @@ impl Drop for Display {
 }
 
 impl Progress for Display {
-    fn stage(&self, stage: Stage) {
-        self.send(Event::Stage(stage));
+    fn event(&self, event: HuntEvent) {
+        self.send(Event::Hunt(event));
     }
 
     fn say(&self, line: String) {
@@ -91,6 +116,8 @@ struct Screen {
     message: String,
     measure: Measure,
     since: Instant,
+    /// What to say about it, once there is an estimate to go with that.
+    baseline: Option<String>,
 }
 
 /// What the bar measures.
@@ -98,7 +125,6 @@ struct Screen {
 enum Measure {
     Nothing,
     Tests { done: usize, total: usize },
-    Findings { done: usize, total: usize },
     Time(Duration),
 }
 
@@ -108,7 +134,7 @@ impl Screen {
         if let Ok(style) = ProgressStyle::with_template("{spinner:.cyan} {prefix}{wide_msg}") {
             bar.set_style(style);
         }
-        Self { bar, message: message.into(), measure: Measure::Nothing, since: Instant::now() }
+        Self { bar, message: message.into(), measure: Measure::Nothing, since: Instant::now(), baseline: None }
     }
 
     fn show(mut self, events: &Receiver<Event>) {
@@ -116,7 +142,7 @@ impl Screen {
         let mut due = Instant::now() + pause;
         loop {
             match events.recv_timeout(due.saturating_duration_since(Instant::now())) {
-                Ok(Event::Stage(stage)) => self.enter(stage),
+                Ok(Event::Hunt(event)) => self.enter(event),
                 Ok(Event::CountTests { message, total }) => self.count_tests(message, total),
                 Ok(Event::TestEnded) => {
                     if let Measure::Tests { done, .. } = &mut self.measure {
@@ -135,24 +161,31 @@ impl Screen {
         }
     }
 
-    fn enter(&mut self, stage: Stage) {
-        match stage {
-            Stage::Baseline { tests } => self.count_tests(format!("Baseline of {}", text::count(tests, "test")), tests),
-            Stage::Planned { failed, took, expected } => {
-                let (baseline, took, scans) = (&self.message, text::time(took), text::time(expected));
-                let outlook = format!("The scans should take about {scans}, and each finding a little more.");
-                self.bar.suspend(|| note(format!("{baseline}: {failed} failed, {took}. {outlook}")));
-                (self.measure, self.since) = (Measure::Time(expected), Instant::now());
+    fn enter(&mut self, event: HuntEvent) {
+        match event {
+            HuntEvent::BaselineBegan { tests } => {
+                self.count_tests(format!("Baseline of {}", text::count(tests, "test")), tests)
             }
-            Stage::Scan => self.message = "Scanning".into(),
-            Stage::Isolate { test, done, total } => {
-                self.measure = Measure::Findings { done, total };
-                self.message = format!("Isolating {} of {total}: {}", done + 1, text::line(&test));
-                if done == 0 {
-                    self.since = Instant::now();
+            HuntEvent::BaselineEnded { failed, took } => {
+                self.baseline = Some(format!("{}: {failed} failed, {}.", self.message, text::time(took)));
+                self.since = Instant::now();
+            }
+            HuntEvent::Outlook { spent, left, jobs, unexplained } => {
+                // How many jobs really work at once shows only with time.
+                let pace = (self.since.elapsed() + SETTLING).div_duration_f64(spent + SETTLING * jobs as u32);
+                let left = left.mul_f64(pace);
+                self.measure = Measure::Time(self.since.elapsed() + left);
+                self.message = match unexplained {
+                    0 => "Scanning".into(),
+                    tests => format!("Looking into {}", text::count(tests, "failed test")),
+                };
+                if let Some(baseline) = self.baseline.take() {
+                    let outlook =
+                        format!("The rest should take about {}, and each root cause a little more.", text::time(left));
+                    self.bar.suspend(|| note(format!("{baseline} {outlook}")));
                 }
             }
-            Stage::Prove { commands } => self.message = format!("Checking {commands} commands"),
+            HuntEvent::Proven(finding) => self.bar.suspend(|| note(findings::notice(&finding))),
         }
     }
 
@@ -165,7 +198,7 @@ impl Screen {
         let elapsed = self.since.elapsed();
         match self.measure {
             Measure::Nothing => None,
-            Measure::Tests { done, total } | Measure::Findings { done, total } => {
+            Measure::Tests { done, total } => {
                 let share = (done as f64 / total.max(1) as f64).min(1.0);
                 Some((share, (done > 0).then(|| elapsed.mul_f64(1.0 / share - 1.0))))
             }

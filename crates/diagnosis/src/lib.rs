@@ -1,7 +1,7 @@
 //! Chooses trials and judges them.
 //!
 //! A [`Trial`] runs a list of tests under a set of [`Conditions`]. This crate never runs one itself: it asks a
-//! [`Lab`], so the same logic works on pytest, on Go and on a simulated suite.
+//! [`Lab`], so the same logic works for every test framework, and on a simulated suite.
 
 mod error;
 pub mod hunt;
@@ -14,11 +14,9 @@ mod shrink;
 pub mod stats;
 pub mod stress;
 pub mod text;
-mod timing;
 pub mod verify;
 
 pub use error::UserError;
-pub use lab::{Claim, Lab, Stage, Stop};
+pub use lab::{Answer, Claim, Event, Lab, Priority, Stop, Ticket, URGENT, Work, first_run};
 pub use model::*;
-pub use shrink::shrink;
-pub use timing::first_run;
+pub use shrink::try_shrink;

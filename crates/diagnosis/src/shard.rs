@@ -40,7 +40,9 @@ impl Shard {
         let total = suite.tests.len();
         let Range { start, end } = self.range(total);
         // In one process, a baseline runs every earlier test too, with nothing beside it. So later shards get less.
-        let later = |edge: usize| edge + if suite.watchable { edge * (total - edge) / (4 * total).max(1) } else { 0 };
+        let later = |edge: usize| {
+            edge + if suite.capabilities.isolates_units { 0 } else { edge * (total - edge) / (4 * total).max(1) }
+        };
         let [start, end] = [start, end].map(later).map(|edge| {
             let is_alike = |test: &&Test| edge > 0 && test.function() == suite.tests[edge - 1].function();
             let before = suite.tests[..edge].iter().rev().take_while(is_alike).take(MOST_CASES + 1).count();
@@ -145,7 +147,8 @@ mod tests {
         let stretches = |cases: [usize; 2]| {
             let case = |function, nth| Test { name: format!("a.py::f{function}[{nth}]"), ..Test::default() };
             let tests = (0..2).flat_map(|function| (0..cases[function]).map(move |nth| case(function, nth))).collect();
-            let suite = Suite { tests, ..Suite::default() };
+            let mut suite = Suite { tests, ..Suite::default() };
+            suite.capabilities.isolates_units = true;
             [1, 2].map(|index| Shard { index, count: 2 }.stretch(&suite))
         };
         assert_eq!(stretches([50, 10]), [0..50, 50..60]);
@@ -155,7 +158,7 @@ mod tests {
     #[test]
     fn later_shards_get_less_where_their_baselines_are_longer() {
         let tests = (0..64).map(|nth| Test { name: format!("a.py::f{nth}"), ..Test::default() }).collect();
-        let suite = Suite { tests, watchable: true, ..Suite::default() };
+        let suite = Suite { tests, ..Suite::default() };
         assert_eq!(
             [1, 2, 3, 4].map(|index| Shard { index, count: 4 }.stretch(&suite)),
             [0..19, 19..36, 36..51, 51..64]

@@ -9,7 +9,8 @@ use strum::{Display, EnumString};
 
 use crate::stats::{Tally, chance_of_coincidence};
 use crate::{
-    Cause, Collect, Failure, FailureKind, Habits, Lab, Outcome, Patience, Probe, Setting, Stop, Suite, TestId, Trial,
+    Cause, Collect, Failure, FailureKind, Lab, Observations, Outcome, Probe, Setting, Stop, Suite, TestId,
+    TimeoutPolicy, Trial,
 };
 
 /// Tests are finished a few at a time, so that little is lost if flakelab is killed. One iteration of those few
@@ -92,7 +93,7 @@ pub fn stress(
     let mut rest = orders;
     while !rest.is_empty() {
         // A new hash seed takes a new process, which a window has to be worth.
-        let window = if suite.forks { WINDOW.max(suite.start_up * 3) } else { WINDOW };
+        let window = if suite.capabilities.forks { WINDOW.max(suite.start_up * 3) } else { WINDOW };
         let mut spent = Duration::ZERO;
         let size = rest.iter().position(|order| {
             spent += order.baseline + suite.trial_overhead;
@@ -184,7 +185,7 @@ impl Mode<'_> {
     fn run(&mut self, orders: &[Order]) -> Result<Vec<Stressed>, Stop> {
         let mut seen: Vec<Iterations> = orders.iter().map(|_| Iterations::default()).collect();
         let mut done = 0;
-        if self.suite.watchable && !self.options.has_watched {
+        if self.suite.capabilities.observes && !self.options.has_watched {
             for (order, seen) in orders.iter().zip(&mut seen) {
                 seen.record(&self.run_solo(&self.trial(order, 0).probing(Probe::Watch))?, 0);
             }
@@ -214,8 +215,8 @@ impl Mode<'_> {
         let seeds = seeds.into_iter().filter(|_| !self.suite.ruled_out.contains(&Cause::HashSeed));
         Trial {
             conditions: seeds.chain(self.race.then_some(Setting::Race)).collect(),
-            collect: if self.suite.forks { Collect::Suite } else { Collect::Also(Vec::new()) },
-            patience: Patience::Exactly(order.timeout),
+            collect: if self.suite.capabilities.forks { Collect::Suite } else { Collect::Also(Vec::new()) },
+            timeout: TimeoutPolicy::Exactly(order.timeout),
             keeps_output: true,
             ..Trial::of([order.test])
         }
@@ -287,18 +288,13 @@ impl Mode<'_> {
             seen.tally = alone;
             return Ok(Blame::Clash);
         }
-        if !self.suite.watchable {
+        if !self.suite.capabilities.observes {
             return Ok(Blame::Unknown);
         }
         // A test that uses nothing outside its copy has nothing to clash over.
         let watched = self.lab.run(&[trial.probing(Probe::Watch)]).remove(0);
-        let shares = |it: &Habits| {
-            it.uses_service
-                || it.reaches_outside
-                || it.writes_files
-                || it.reads.iter().any(|it| it.starts_with("file /"))
-        };
-        let keeps_to_itself = watched.result(order.test).is_some_and(|it| !it.habits.as_deref().is_some_and(shares));
+        let seen = watched.result(order.test).map(|result| result.observations.as_deref());
+        let keeps_to_itself = seen.is_some_and(|seen| !seen.is_some_and(Observations::may_share));
         Ok(if keeps_to_itself { Blame::Test } else { Blame::Unknown })
     }
 

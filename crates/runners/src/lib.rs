@@ -13,7 +13,7 @@ mod workspace;
 
 use flakelab_diagnosis::shell;
 
-pub use engine::{Engine, Journal, Limits, Progress, Replay, masked_suite};
+pub use engine::{Engine, Journal, Limits, Progress, Replay, WorkQueue, masked_suite};
 pub use process::{Halt, janitor};
 pub use runner::{Runner, Target};
 pub use surroundings::is_zone;

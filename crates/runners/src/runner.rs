@@ -13,9 +13,14 @@ pub trait Runner: Sync {
     /// It may stop at a crash or a hang: the engine goes on with the tests that are left.
     fn run(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()>;
 
-    /// Whether the job could start on the trial at once.
+    /// A number for the prepared process that the trial needs. None if it starts one of its own.
+    fn process(&self, _trial: &Trial) -> Option<u64> {
+        None
+    }
+
+    /// Whether the job has that process, or another that will do.
     fn is_prepared(&self, _job: usize, _trial: &Trial) -> bool {
-        true
+        false
     }
 
     /// How many more jobs than cores there is memory for.

@@ -1,5 +1,5 @@
 pub mod last;
-mod leads;
+mod reported;
 pub mod reports;
 mod resume;
 
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use flakelab_diagnosis::hunt::{Lead, Options, hunt};
+use flakelab_diagnosis::hunt::{Options, ReportedRun, hunt};
 use flakelab_diagnosis::report::{Finding, Report, Verdict};
 use flakelab_diagnosis::shard::layout;
 use flakelab_diagnosis::verify::Triggered;
@@ -117,7 +117,7 @@ impl Scope {
 
 impl Hunt {
     pub fn run(self) -> Result<Exit> {
-        let outlets = self.reports.open()?;
+        let sinks = self.reports.open()?;
         let shard = self.shard.resolve(self.resume || self.scope.names_tests())?;
         let mut request = Request { scope: self.scope.clone(), lab: self.lab.concealed(), shard };
         mask_ids(&mut request.scope.only);
@@ -137,7 +137,7 @@ impl Hunt {
             })?;
         let Some((hunted, stop)) = hunted else { return Ok(Exit::Interrupted) };
         let report = self.remember(&request, hunted);
-        outlets.publish(&report, Some(began.elapsed()))?;
+        sinks.publish(&report, Some(began.elapsed()))?;
         Ok(lab::exit(stop, reports::exit(&report)))
     }
 
@@ -173,7 +173,7 @@ impl Hunt {
             }
             None if scope.from.is_empty() => return Ok(Vec::new()),
             None => {
-                let runs = scope.from.iter().map(|path| leads::from_report(path)).collect::<Result<_, _>>()?;
+                let runs = scope.from.iter().map(|path| reported::from_report(path)).collect::<Result<_, _>>()?;
                 (
                     runs,
                     UserError::new(
@@ -235,8 +235,8 @@ fn hunt_in(
     resumed: Option<Beginning>,
     elsewhere: &[FailedRun],
 ) -> Result<Hunted> {
-    let (scope, leads) = (&request.scope, leads::resolve(suite, elsewhere)?);
-    let only = lab::find_all(suite, &scope.only)?.or_else(|| failed_in(&leads));
+    let (scope, reported) = (&request.scope, reported::resolve(suite, elsewhere)?);
+    let only = lab::find_all(suite, &scope.only)?.or_else(|| failed_in(&reported));
     // A test's parameters may differ in every process.
     let tests = digest(suite.tests.iter().map(Test::function));
     let mut suite = Cow::Borrowed(suite);
@@ -261,7 +261,7 @@ fn hunt_in(
         dimensions: scope.dimensions(),
         only,
         shard: request.shard,
-        leads,
+        reported,
         workers: scope.workers.unwrap_or(DEFAULT_WORKERS),
         jobs: beginning.jobs,
         now: beginning.now,
@@ -276,7 +276,7 @@ fn hunt_in(
     );
     let shard = request.shard.map(|it| shard::label(it, &beginning.code, selection));
     let is_partial = options.only.is_some() || options.shard.is_some();
-    let judged = is_partial.then(|| suite.names(&options.wanted(&suite)).into_iter().collect());
+    let judged = is_partial.then(|| suite.names(&options.judged(&suite)).into_iter().collect());
     let report = Report { shard, ..hunt(engine, &suite, &options) };
     let ids: HashMap<_, _> = suite.ids().map(|id| (&suite.tests[id].name, id)).collect();
     let triggered = report.findings.iter().filter_map(|finding| {
@@ -287,7 +287,7 @@ fn hunt_in(
     Ok(Hunted { triggered: triggered.collect(), report, judged })
 }
 
-fn failed_in(leads: &[Lead]) -> Option<Vec<TestId>> {
-    let tests: BTreeSet<_> = leads.iter().flat_map(|lead| &lead.failures).map(|&(test, _)| test).collect();
+fn failed_in(reported: &[ReportedRun]) -> Option<Vec<TestId>> {
+    let tests: BTreeSet<_> = reported.iter().flat_map(|run| &run.failures).map(|&(test, _)| test).collect();
     (!tests.is_empty()).then(|| tests.into_iter().collect())
 }

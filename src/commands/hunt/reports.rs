@@ -30,20 +30,20 @@ pub struct ReportArgs {
     annotations: bool,
 }
 
-pub struct Outlets<'a> {
+pub struct ReportSinks<'a> {
     args: &'a ReportArgs,
     markdown: Option<File>,
 }
 
 impl ReportArgs {
     /// Done first, so that a bad path does not cost a whole hunt.
-    pub fn open(&self) -> Result<Outlets<'_>> {
+    pub fn open(&self) -> Result<ReportSinks<'_>> {
         self.html.as_deref().map(output::open_to_append).transpose()?;
-        Ok(Outlets { args: self, markdown: self.markdown.as_deref().map(output::open_to_append).transpose()? })
+        Ok(ReportSinks { args: self, markdown: self.markdown.as_deref().map(output::open_to_append).transpose()? })
     }
 }
 
-impl Outlets<'_> {
+impl ReportSinks<'_> {
     /// `took` is None if the hunt did not run here.
     pub fn publish(self, report: &Report, took: Option<Duration>) -> Result<()> {
         let args = self.args;

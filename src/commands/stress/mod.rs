@@ -210,7 +210,7 @@ impl Stress {
             table.rows.iter().enumerate().map(|(place, row)| (row.id(), place)).collect();
         let place = |test: TestId| rows.get(&suite.tests[test].selector()).copied();
         wanted.retain(|&test| place(test).is_some());
-        let set_up = if suite.watchable { slowest(&table.rows) * 2 } else { Duration::ZERO };
+        let set_up = if suite.capabilities.observes { slowest(&table.rows) * 2 } else { Duration::ZERO };
         let orders: Vec<_> = wanted
             .iter()
             .filter_map(|&test| self.order(test, &table.rows[place(test)?], count, modes, set_up))
@@ -264,7 +264,7 @@ impl Stress {
             skipped: suite
                 .skipped
                 .iter()
-                .filter(|it| it.dimension == Dimension::Parallel && !suite.watchable)
+                .filter(|it| it.dimension == Dimension::Parallel && !suite.capabilities.observes)
                 .cloned()
                 .collect(),
             uncollected: suite.uncollected.clone(),
@@ -275,7 +275,7 @@ impl Stress {
                 .enumerate()
                 .map(|(place, row)| Entry { row, failed: failed.remove(&place) })
                 .collect(),
-            runner: if suite.watchable { RunnerKind::Pytest } else { RunnerKind::Go },
+            runner: if suite.capabilities.observes { RunnerKind::Pytest } else { RunnerKind::Go },
             flags: self.lab.concealed().flags(),
         })
     }
@@ -291,7 +291,7 @@ impl Stress {
         display: &Display,
     ) -> Result<(Table, Vec<Uncollected>)> {
         display.count_tests(format!("Timing {}", text::count(tests.len(), "test")), tests.len());
-        let run = first_run(lab, &Trial::of(tests.iter().copied()));
+        let run = first_run(lab, suite, &Trial::of(tests.iter().copied()));
         let results: HashMap<_, _> = run.results.iter().map(|result| (result.test, result)).collect();
         let row = |test: &TestId| {
             let millis = results.get(test).map_or(0.0, |result| result.duration.as_secs_f64() * 1000.0);

@@ -2,9 +2,34 @@
 
 use std::collections::BTreeMap;
 
+use super::scan_results::ScanResult;
 use crate::report::Evidence;
 use crate::stats::Tally;
-use crate::{Cause, Change, Failure, Setting, TestId, Trial};
+use crate::{Cause, Change, Failure, Outcome, Setting, TestId, Trial};
+
+/// Five failures against five passes is one chance in 252.
+pub const CLEAN_RUNS: u32 = 5;
+
+/// The outcome that a search is after.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Want {
+    /// A failure with this signature.
+    Failure(String),
+    Pass,
+}
+
+impl Want {
+    pub fn like(failure: &Failure) -> Self {
+        Self::Failure(failure.signature.clone())
+    }
+
+    pub fn is_met_by(&self, outcome: &Outcome) -> bool {
+        match self {
+            Self::Failure(signature) => outcome.failure().is_some_and(|failure| failure.signature == *signature),
+            Self::Pass => outcome.passed(),
+        }
+    }
+}
 
 pub enum Conclusion {
     /// Each case is enough to make the test fail.
@@ -41,11 +66,6 @@ pub enum Doubt {
 }
 
 impl Conclusion {
-    /// Whether more scans would have nothing to add.
-    pub fn is_settled(&self) -> bool {
-        matches!(self, Self::Explained(_))
-    }
-
     /// Whether the test fails in one kind of process and passes in another.
     pub fn may_be_the_forks_doing(&self) -> bool {
         use Doubt::{CommandsDisagree, OnlyInTrials, PassesByItself, StoppedPassing};
@@ -58,16 +78,26 @@ impl Conclusion {
 pub struct Case {
     pub factor: Factor,
     /// What else the failure needs.
-    pub companions: Vec<Companion>,
+    pub cofactors: Vec<Cofactor>,
     pub failure: Failure,
     pub trigger: Arm,
     pub control: Arm,
-    pub leaked_state: Vec<Change>,
+    pub leak: Leak,
     pub leaves_files: bool,
     pub waits_at: Option<String>,
     pub resources: Vec<String>,
     /// The other tests that failed in the trigger, each with its message.
     pub failing: BTreeMap<TestId, String>,
+    /// It was found by trying another test's cause, and its commands ran together with those of the like.
+    pub is_screened: bool,
+}
+
+/// What the culprits changed.
+#[derive(Clone, Debug, Default)]
+pub struct Leak {
+    pub changes: Vec<Change>,
+    /// The trial that puts them back, and so turns the outcome around. None if they are only guesses.
+    pub proof: Option<Trial>,
 }
 
 #[derive(Clone, Debug)]
@@ -79,7 +109,7 @@ pub struct Arm {
 
 /// A second variable: with it moved too, the trigger passes.
 #[derive(Clone, Debug)]
-pub struct Companion {
+pub struct Cofactor {
     /// None if it only decides whether a culprit leaks this time.
     pub cause: Option<Cause>,
     pub control: Arm,
@@ -92,7 +122,7 @@ pub enum Factor {
     NotAfter(Vec<TestId>),
     Importing(Vec<String>),
     Beside(TestId),
-    /// Tests of its own process that run at the same time, as Go's parallel tests do.
+    /// Tests of its own process that run at the same time.
     Among(Vec<TestId>),
     SecondRun,
     SecondTime,
@@ -123,8 +153,33 @@ impl Factor {
 }
 
 impl Case {
+    pub fn is_proven(&self) -> bool {
+        self.trigger.command.is_some() && self.control.command.is_some()
+    }
+
+    /// With both trials changed, and so without commands.
+    pub fn changed(&self, change: impl Fn(&Trial) -> Trial) -> Self {
+        let arm = |arm: &Arm| Arm { trial: change(&arm.trial), tally: arm.tally, command: None };
+        Self { trigger: arm(&self.trigger), control: arm(&self.control), ..self.clone() }
+    }
+
+    /// Whether a failure in a scan is this one again, so that there is nothing in it to look into.
+    pub fn accounts_for(&self, result: &ScanResult) -> bool {
+        let is_alike = result.outcome().failure().is_some_and(|it| it.signature == self.failure.signature);
+        is_alike
+            && match &self.factor {
+                Factor::After(culprits) | Factor::Among(culprits) => result.follows(culprits),
+                Factor::NotAfter(_) | Factor::Importing(_) => true,
+                Factor::Setting(own) if self.is_screened && result.trial().conditions.moves(own) => true,
+                Factor::Setting(_) => result.has_all_of(&self.trigger.trial),
+                Factor::Beside(_) => result.trial().parallel.is_some(),
+                Factor::SecondRun => !result.trial().earlier.is_empty(),
+                Factor::SecondTime => result.follows(&self.trigger.trial.tests),
+            }
+    }
+
     pub fn causes(&self) -> Vec<Cause> {
-        let mut causes: Vec<_> = self.companions.iter().filter_map(|companion| companion.cause).collect();
+        let mut causes: Vec<_> = self.cofactors.iter().filter_map(|cofactor| cofactor.cause).collect();
         causes.push(self.factor.cause());
         causes.sort();
         causes.dedup();

@@ -1,10 +1,10 @@
 //! Which of the things that a culprit changed matter to this test. Putting a thing back is the proof.
 
-use super::case::{Case, Factor};
-use super::isolate::{Prober, Want};
+use super::case::{Case, Factor, Leak, Want};
+use super::prober::Prober;
 use crate::report::merge::add_new;
 use crate::shrink::shrink;
-use crate::{Change, Depth, Probe, Stop, Trial};
+use crate::{Change, Depth, Probe, Trial};
 
 /// How many changes are listed when none could be proven.
 const GUESSES: usize = 3;
@@ -12,40 +12,48 @@ const GUESSES: usize = 3;
 const SINGLES: usize = 2;
 const MORE_SINGLES: usize = 12;
 
-pub fn leaked_state(prober: &mut Prober, case: &Case) -> Result<Vec<Change>, Stop> {
-    let fails = Want::Failure(case.failure.signature.clone());
-    // `kept` is the outcome with the culprits' changes in place, and `undone` the outcome without.
-    let (trial, kept, undone) = match case.factor {
-        Factor::After(_) | Factor::SecondTime | Factor::SecondRun => (&case.trigger.trial, fails, Want::Pass),
-        Factor::NotAfter(_) => (&case.control.trial, Want::Pass, fails),
-        _ => return Ok(Vec::new()),
-    };
+pub async fn leak(prober: &mut Prober<'_, '_>, case: &Case) -> Leak {
+    let Some((trial, kept, undone)) = with_culprits(case) else { return Leak::default() };
     // A pass proves nothing if the test passes now and then anyway.
     let tries = case.trigger.tally.attempts_to_fail().min(8);
     let first = if trial.earlier.is_empty() { trial.before() } else { &trial.earlier };
     let culprits = Trial { tests: first.to_vec(), earlier: Vec::new(), ..trial.clone() };
-    let files = if case.leaves_files { prober.run(&[culprits])?.remove(0).files_left } else { Vec::new() };
+    let files = if case.leaves_files { prober.session.run(&culprits).await.files_left } else { Vec::new() };
     let across_processes = Trial { tests: vec![prober.test], earlier: first.to_vec(), ..trial.clone() };
-    if !files.is_empty() && (case.factor == Factor::SecondRun || prober.shows(&across_processes, &kept, tries)?) {
+    if !files.is_empty() && (case.factor == Factor::SecondRun || prober.shows(&across_processes, &kept, tries).await) {
         let mut proof = Proof { prober, trial: across_processes, depth: Depth::Project, undone, tries };
-        return Ok(proof.prove(&files)?.unwrap_or_else(|| files.into_iter().take(GUESSES).collect()));
+        return proof.prove(&files).await.unwrap_or_else(|| guess(files));
     }
-    if !prober.session.suite.watchable {
-        return Ok(Vec::new());
-    }
-
-    let mut guesses = Vec::new();
-    for depth in [Depth::Project, Depth::Libraries] {
+    let mut guessed = Leak::default();
+    for depth in [Depth::Project, Depth::Libraries]
+        .into_iter()
+        .filter(|_| prober.session.suite.capabilities.observes)
+        .collect::<Vec<_>>()
+    {
         let mut proof = Proof { prober, trial: trial.clone(), depth, undone: undone.clone(), tries };
-        let changes = proof.changes()?;
-        if let Some(proven) = proof.prove(&changes)? {
-            return Ok(proven);
+        let changes = proof.changes().await;
+        if let Some(proven) = proof.prove(&changes).await {
+            return proven;
         }
-        if guesses.is_empty() {
-            guesses = changes.into_iter().take(GUESSES).collect();
+        if guessed.changes.is_empty() {
+            guessed = guess(changes);
         }
     }
-    Ok(guesses)
+    guessed
+}
+
+/// The trial that has the culprits, its outcome with their changes in place, and its outcome without.
+pub fn with_culprits(case: &Case) -> Option<(&Trial, Want, Want)> {
+    let fails = Want::like(&case.failure);
+    match case.factor {
+        Factor::After(_) | Factor::SecondTime | Factor::SecondRun => Some((&case.trigger.trial, fails, Want::Pass)),
+        Factor::NotAfter(_) => Some((&case.control.trial, Want::Pass, fails)),
+        _ => None,
+    }
+}
+
+fn guess(changes: Vec<Change>) -> Leak {
+    Leak { changes: changes.into_iter().take(GUESSES).collect(), proof: None }
 }
 
 struct Proof<'p, 's, 'a> {
@@ -59,44 +67,45 @@ struct Proof<'p, 's, 'a> {
 impl Proof<'_, '_, '_> {
     fn restoring(&self, changes: &[Change]) -> Trial {
         let restore = changes.iter().map(|change| change.name.clone()).collect();
-        self.trial.probing(Probe::Explain { depth: self.depth, restore })
+        self.trial.probing(Probe::Explain { after: self.trial.before().len(), depth: self.depth, restore })
     }
 
     /// Empty if merely looking changes the outcome, since putting things back would then seem to work.
-    fn changes(&mut self) -> Result<Vec<Change>, Stop> {
+    async fn changes(&mut self) -> Vec<Change> {
         for _ in 0..self.tries {
-            let run = self.prober.run(&[self.restoring(&[])])?.remove(0);
+            let run = self.prober.session.run(&self.restoring(&[])).await;
             if !self.undone.is_met_by(run.outcome(self.prober.test)) {
-                return Ok(run.changes);
+                return run.changes;
             }
         }
-        Ok(Vec::new())
+        Vec::new()
     }
 
     /// For each guess, whether putting it back turns the outcome around every time.
-    fn undo(&mut self, guesses: &[Vec<Change>]) -> Result<Vec<bool>, Stop> {
+    async fn undo(&mut self, guesses: &[Vec<Change>]) -> Vec<bool> {
         let tries = self.tries as usize;
         let trials: Vec<_> = guesses.iter().flat_map(|guess| vec![self.restoring(guess); tries]).collect();
-        Ok(self.prober.judge(&trials, &self.undone)?.chunks(tries).map(|runs| !runs.contains(&false)).collect())
+        self.prober.judge(&trials, &self.undone).await.chunks(tries).map(|runs| !runs.contains(&false)).collect()
     }
 
-    fn prove(&mut self, changes: &[Change]) -> Result<Option<Vec<Change>>, Stop> {
-        let Some(mut proven) = self.find(changes)? else { return Ok(None) };
-        proven.iter_mut().for_each(|change| change.proven = true);
-        let names = proven.iter().map(|change| change.name.clone()).collect();
-        let known = &mut self.prober.session.known_state;
+    async fn prove(&mut self, changes: &[Change]) -> Option<Leak> {
+        let mut changes = self.find(changes).await?;
+        changes.iter_mut().for_each(|change| change.proven = true);
+        let names = changes.iter().map(|change| change.name.clone()).collect();
+        let mut known = self.prober.session.known_state.borrow_mut();
         known.retain(|known| *known != names);
         known.push(names);
-        Ok(Some(proven))
+        Some(Leak { proof: Some(self.restoring(&changes)), changes })
     }
 
     /// Tries what explained other victims, then the likeliest changes, then all together, then a few more singly.
-    fn find(&mut self, changes: &[Change]) -> Result<Option<Vec<Change>>, Stop> {
+    async fn find(&mut self, changes: &[Change]) -> Option<Vec<Change>> {
+        let (session, jobs) = (self.prober.session, self.prober.session.options.jobs);
         let named = |names: &Vec<String>| {
             names.iter().map(|name| changes.iter().find(|it| it.name == *name).cloned()).collect()
         };
         let mut guesses: Vec<Vec<Change>> =
-            self.prober.session.known_state.iter().rev().filter_map(named).take(SINGLES).collect();
+            session.known_state.borrow().iter().rev().filter_map(named).take(SINGLES).collect();
         let mut singles = changes.iter().take(MORE_SINGLES).map(|change| vec![change.clone()]);
         guesses.extend(singles.by_ref().take(SINGLES));
         // Shrinking favours later items, and the likeliest change comes first.
@@ -104,13 +113,14 @@ impl Proof<'_, '_, '_> {
         guesses.extend(singles);
         let mut distinct = Vec::new();
         add_new(&mut distinct, guesses);
-        for batch in distinct.chunks(self.prober.session.options.jobs) {
-            if let Some(hit) = self.undo(batch)?.iter().position(|&undone| undone) {
-                let mut needed = shrink(&batch[hit], 1, |lists| self.undo(&lists))?;
+        let (first, others) = distinct.split_at(distinct.len().min(1));
+        for batch in std::iter::once(first).chain(others.chunks(jobs)) {
+            if let Some(hit) = self.undo(batch).await.iter().position(|&undone| undone) {
+                let mut needed = shrink(&batch[hit], jobs, 1, async |lists| self.undo(&lists).await).await;
                 needed.sort_by_key(|change| changes.iter().position(|ranked| ranked == change));
-                return Ok(Some(needed));
+                return Some(needed);
             }
         }
-        Ok(None)
+        None
     }
 }

@@ -1,94 +1,68 @@
-//! The last step: a finding stands only if the commands printed with it do what it says, in fresh processes.
+//! A finding stands only if the commands printed with it do what it says, in fresh processes.
 
 use std::collections::BTreeMap;
 
-use super::case::{Arm, Case, Companion, Conclusion, Doubt, Factor, is_provoked};
-use super::isolate::{Prober, Want};
-use super::session::Session;
-use super::{explain, subject};
-use crate::shrink::shrink;
-use crate::{Cause, Claim, Collect, FailureKind, Setting, Stage, Stop, TestId, Trial};
+use futures::future::{join, join_all};
+use tracing::debug;
 
-pub fn prove(session: &mut Session, mut found: Vec<(TestId, Vec<Case>)>) -> Result<Vec<(TestId, Conclusion)>, Stop> {
-    let mut cases: Vec<&mut Case> = found.iter_mut().flat_map(|(_, cases)| cases).collect();
-    if !cases.is_empty() {
-        session.lab.announce(Stage::Prove { commands: 2 * cases.len() });
+use super::case::{Arm, Case, Cofactor, Conclusion, Doubt, Factor, Want};
+use super::prober::Prober;
+use super::session::Session;
+use crate::shrink::shrink;
+use crate::stats::Tally;
+use crate::{Cause, Claim, Collect, Failure, Setting, Trial};
+
+/// Gets a command for each arm that has none yet.
+pub async fn run_commands(session: &Session<'_>, case: &mut Case) {
+    let Case { factor, failure, trigger, control, .. } = case;
+    join(
+        run_command(session, factor, trigger, Some(failure), false),
+        run_command(session, factor, control, None, false),
+    )
+    .await;
+}
+
+async fn run_command(
+    session: &Session<'_>,
+    factor: &Factor,
+    arm: &mut Arm,
+    failure: Option<&Failure>,
+    exclusive: bool,
+) {
+    if arm.command.is_none() {
+        let attempts = if failure.is_some() { arm.tally.attempts_to_fail() } else { 1 };
+        let trial = Trial { exclusive, ..spelt_out(session, factor, &arm.trial) };
+        arm.command =
+            session.commands(Claim { trial, failures: vec![failure.cloned()], attempts }).await.pop().flatten();
     }
-    run_commands(session, &mut cases)?;
-    for case in cases {
-        if !is_proven(case) {
-            repair(session, case)?;
-        }
-        if is_proven(case) {
-            case.leaked_state = explain::leaked_state(&mut Prober::new(session, subject(&case.trigger.trial)), case)?;
-        }
+}
+
+/// The control comes first, since the trigger is of no use without it.
+async fn one_at_a_time(session: &Session<'_>, case: &mut Case) {
+    run_command(session, &case.factor, &mut case.control, None, true).await;
+    if case.control.command.is_some() {
+        run_command(session, &case.factor, &mut case.trigger, Some(&case.failure), true).await;
     }
-    Ok(found.into_iter().map(|(test, cases)| (test, conclude(session, test, cases))).collect())
 }
 
 /// A test is called broken only if a plain command fails it too. One command stands for each distinct failure.
-pub fn check_broken(session: &mut Session, conclusions: &mut BTreeMap<TestId, Conclusion>) -> Result<(), Stop> {
+pub async fn check_broken(session: &Session<'_>) {
     let mut distinct = BTreeMap::new();
-    for (&test, conclusion) in conclusions.iter() {
+    for (&test, conclusion) in session.conclusions.borrow().iter() {
         if let Conclusion::AlwaysFails { failure, .. } = conclusion {
             distinct.entry(failure.signature.clone()).or_insert(test);
         }
     }
-    let passes = |&test: &TestId| Claim { trial: Trial::of([test]).importing(&[]), failure: None, attempts: 1 };
-    let commands = session.lab.commands(&distinct.values().map(passes).collect::<Vec<_>>());
-    session.lab.stopped().map_or(Ok(()), Err)?;
-    let passing: Vec<_> = distinct
-        .into_keys()
-        .zip(commands)
-        .filter(|(_, command)| command.is_some())
-        .map(|(signature, _)| signature)
-        .collect();
-    for conclusion in conclusions.values_mut() {
+    let passes = |&test| Claim { trial: Trial::of([test]).importing(&[]), failures: vec![None], attempts: 1 };
+    let mut commands = join_all(distinct.values().map(|test| session.commands(passes(test)))).await.into_iter();
+    distinct.retain(|_, _| commands.next().is_some_and(|commands| commands.iter().any(Option::is_some)));
+    for conclusion in session.conclusions.borrow_mut().values_mut() {
         if let Conclusion::AlwaysFails { failure, alone, .. } = conclusion
-            && passing.contains(&failure.signature)
+            && distinct.contains_key(&failure.signature)
         {
             *conclusion = Conclusion::Unclear { failure: failure.clone(), alone: *alone, why: Doubt::OnlyInTrials };
         }
     }
-    Ok(())
-}
-
-fn conclude(session: &Session, test: TestId, cases: Vec<Case>) -> Conclusion {
-    let (proven, unproven): (Vec<_>, Vec<_>) = cases.into_iter().partition(is_proven);
-    let failed_unprovoked = session.sightings.of(test).any(|it| it.outcome().failed() && !is_provoked(it.trial()));
-    // A hang that ends when given more time was only slow.
-    match unproven.into_iter().find(|case| case.failure.kind != FailureKind::Hang) {
-        Some(case) if proven.is_empty() && (failed_unprovoked || !is_provoked(&case.trigger.trial)) => {
-            let why = Doubt::CommandsDisagree(case.factor.cause());
-            Conclusion::Unclear { failure: case.failure, alone: Default::default(), why }
-        }
-        _ if proven.is_empty() => Conclusion::Cleared,
-        _ => Conclusion::Explained(proven),
-    }
-}
-
-fn is_proven(case: &Case) -> bool {
-    case.trigger.command.is_some() && case.control.command.is_some()
-}
-
-/// Gets a command for each arm that has none yet.
-fn run_commands(session: &mut Session, cases: &mut [&mut Case]) -> Result<(), Stop> {
-    let mut claims = Vec::new();
-    let mut arms: Vec<&mut Arm> = Vec::new();
-    for case in cases {
-        let Case { factor, failure, trigger, control, .. } = &mut **case;
-        for (arm, failure) in [(trigger, Some(failure.clone())), (control, None)] {
-            if arm.command.is_none() {
-                let attempts = if failure.is_some() { arm.tally.attempts_to_fail() } else { 1 };
-                claims.push(Claim { trial: spelt_out(session, factor, &arm.trial), failure, attempts });
-                arms.push(arm);
-            }
-        }
-    }
-    let commands = session.lab.commands(&claims);
-    session.lab.stopped().map_or(Ok(()), Err)?;
-    arms.into_iter().zip(commands).for_each(|(arm, command)| arm.command = command);
-    Ok(())
 }
 
 /// The trial as a command should give it: the cause's value is stated even if it is this machine's own, and only
@@ -100,72 +74,66 @@ pub fn spelt_out(session: &Session, factor: &Factor, trial: &Trial) -> Trial {
     if matches!(trial.collect, Collect::Also(_)) { trial } else { trial.importing(&[]) }
 }
 
-/// A plain command lacks what the trials took for granted: a quiet machine, pinned seeds and the other test files.
-fn repair(session: &mut Session, case: &mut Case) -> Result<(), Stop> {
-    let is_noisy = case.control.tally.failures > 0;
-    for _ in 0..if is_noisy { 4 } else { 1 } {
-        one_at_a_time(session, case)?;
+/// Gets the commands, and adds to them what the trials took for granted: a quiet machine, pinned seeds and the other
+/// test files.
+pub async fn settle(prober: &mut Prober<'_, '_>, case: &mut Case) {
+    let session = prober.session;
+    run_commands(session, case).await;
+    if case.is_proven() {
+        return;
+    }
+    debug!("{}: its commands did not hold as they were", session.suite.tests[prober.test].name);
+    for _ in 0..if case.control.tally.failures > 0 { 4 } else { 1 } {
+        one_at_a_time(session, case).await;
     }
     for seed in [Setting::HashSeed(0), Setting::RandomSeed(0), Setting::ImportSeed(0)] {
         let can_matter = match seed {
             Setting::HashSeed(_) => !session.suite.ruled_out.contains(&Cause::HashSeed),
-            Setting::RandomSeed(_) => case.trigger.trial.involved().any(|&test| session.habits[test].draws),
+            Setting::RandomSeed(_) => case.trigger.trial.involved().any(|&test| session.observed(test).draws),
             _ => session.suite.draws_at_import && case.factor.culprits().is_empty(),
         };
-        if can_matter && !is_proven(case) && !case.trigger.trial.conditions.moves(&seed) {
-            let mut pinned = changed(case, |trial| trial.under(std::slice::from_ref(&seed)));
-            one_at_a_time(session, &mut pinned)?;
-            if is_proven(&pinned) {
+        if can_matter && !case.is_proven() && !case.trigger.trial.conditions.moves(&seed) {
+            let mut pinned = case.changed(|trial| trial.under(std::slice::from_ref(&seed)));
+            one_at_a_time(session, &mut pinned).await;
+            if pinned.is_proven() {
                 *case = pinned;
             }
         }
     }
-    if !is_proven(case)
+    if !case.is_proven()
         && !session.suite.ruled_out.contains(&Cause::Import)
         && !matches!(case.factor, Factor::Importing(_))
     {
-        add_imports(session, case)?;
+        add_imports(prober, case).await;
     }
-    Ok(())
-}
-
-fn one_at_a_time(session: &mut Session, case: &mut Case) -> Result<(), Stop> {
-    let trigger = case.trigger.command.replace(String::new());
-    run_commands(session, &mut [case])?;
-    case.trigger.command = trigger;
-    if case.control.command.is_some() { run_commands(session, &mut [case]) } else { Ok(()) }
-}
-
-fn changed(case: &Case, change: impl Fn(&Trial) -> Trial) -> Case {
-    let arm = |arm: &Arm| Arm { trial: change(&arm.trial), tally: arm.tally, command: None };
-    Case { trigger: arm(&case.trigger), control: arm(&case.control), ..case.clone() }
 }
 
 /// Finds the other test files that have to be imported for the trigger to fail and the control to pass.
-fn add_imports(session: &mut Session, case: &mut Case) -> Result<(), Stop> {
-    let suite = session.suite;
-    let prober = &mut Prober::new(session, subject(&case.trigger.trial));
-    let fails = Want::Failure(case.failure.signature.clone());
+async fn add_imports(prober: &mut Prober<'_, '_>, case: &mut Case) {
+    let (session, unimported) = (prober.session, case.trigger.trial.importing(&[]));
     let tries = case.trigger.tally.attempts_to_fail();
-    let trigger_needs_them = prober
-        .judge(&vec![case.trigger.trial.importing(&[]); tries as usize], &Want::Pass)?
-        .iter()
-        .all(|&passed| passed);
-    let mut holds = |units: &[String]| {
-        Ok(prober.shows(&case.control.trial.importing(units), &Want::Pass, 1)?
-            && prober.shows(&case.trigger.trial.importing(units), &fails, tries)?)
+    let trigger_needs_them =
+        !prober.judge(&vec![unimported.clone(); tries as usize], &Want::Pass).await.contains(&false);
+    let mut holds = async |units: &[String]| {
+        prober.shows(&case.control.trial.importing(units), &Want::Pass, 1).await
+            && prober.shows(&case.trigger.trial.importing(units), &Want::like(&case.failure), tries).await
     };
-    let everything = suite.units(suite.ids());
-    if holds(&[])? || !holds(&everything)? {
-        return Ok(());
+    let everything = session.suite.units(session.suite.ids());
+    if holds(&[]).await || !holds(&everything).await {
+        return;
     }
-    let units = shrink(&everything, 1, |lists| lists.iter().map(|list| holds(list)).collect::<Result<_, Stop>>())?;
-    let unimported = case.trigger.trial.importing(&[]);
-    *case = changed(case, |trial| trial.importing(&units));
+    let each_holds = async |lists: Vec<Vec<String>>| {
+        let mut answers = Vec::new();
+        for list in lists {
+            answers.push(!answers.contains(&true) && holds(&list).await);
+        }
+        answers
+    };
+    let units = shrink(&everything, 2, 1, each_holds).await;
+    *case = case.changed(|trial| trial.importing(&units));
     if trigger_needs_them {
-        let tally = crate::stats::Tally { runs: tries, failures: 0 };
-        case.companions
-            .push(Companion { cause: Some(Cause::Import), control: Arm { trial: unimported, tally, command: None } });
+        let control = Arm { trial: unimported, tally: Tally { runs: tries, failures: 0 }, command: None };
+        case.cofactors.push(Cofactor { cause: Some(Cause::Import), control });
     }
-    one_at_a_time(session, case)
+    one_at_a_time(session, case).await
 }

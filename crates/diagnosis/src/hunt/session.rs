@@ -1,184 +1,219 @@
-//! What every phase of a hunt works with: the lab, and all that has been learnt so far.
+//! What every part of a hunt works with: the lab, and all that has been learnt so far.
 
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use futures::future::join_all;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use super::Options;
-use super::sightings::Sightings;
+use super::allowance::Allowance;
+use super::case::{Conclusion, Want};
+use super::options::{Effort, Options};
+use super::scan_results::ScanResults;
+use crate::lab::Queue;
 use crate::report::Untried;
 use crate::report::merge::add_new;
-use crate::{Cause, Conditions, Dimension, Habits, Lab, Parallel, Pause, Run, Skipped, Stop, Suite, TestId, Trial};
+use crate::{
+    Cause, Claim, Conditions, Costs, Dimension, Lab, Observations, Parallel, Pause, Priority, Run, Skipped, Suite,
+    TestId, Trial, URGENT, Work,
+};
 
 pub struct Session<'a> {
-    pub lab: &'a mut dyn Lab,
+    pub queue: Queue<'a>,
     pub suite: &'a Suite,
     pub options: &'a Options,
-    own: Range<TestId>,
-    pub sightings: Sightings,
-    /// By test, from its first run. The time that it spent on costly shared fixtures is left out.
-    pub habits: Vec<Habits>,
-    pub durations: Vec<Duration>,
-    /// What the tests take in a plain run, with their fixtures.
-    suite_time: Duration,
+    /// In the order of the suite.
+    pub judged: Vec<TestId>,
+    pub suspects: Range<TestId>,
+    pub effort: Effort,
+    /// False also once a forked trial and a fresh process have disagreed.
+    pub forks: bool,
+    pub results: ScanResults,
+    /// By test, from its first run.
+    observations: RefCell<Vec<Rc<Observations>>>,
+    costs: RefCell<Costs>,
     /// The conditions of the scans that ran every test. Their processes are still prepared.
-    pub backgrounds: Vec<Conditions>,
+    pub backgrounds: RefCell<Vec<Conditions>>,
     /// One polluter often has many victims, so what explained one test is tried first on the next.
-    pub known_culprits: Vec<Vec<TestId>>,
-    pub known_state: Vec<Vec<String>>,
-    /// What the last test that ran alone took beyond its time in the baseline, where others had built its fixtures.
-    pub set_up: Duration,
-    /// Set once a forked trial and a fresh process have disagreed.
-    pub avoids_forks: bool,
-    pub skipped: Vec<Skipped>,
-    pub untried: Vec<Untried>,
+    pub known_culprits: RefCell<Vec<Vec<TestId>>>,
+    pub known_state: RefCell<Vec<Vec<String>>>,
+    /// By test under investigation: what seems to give which outcome.
+    pub suspicions: RefCell<BTreeMap<TestId, (Trial, Want)>>,
+    /// The judged tests that have failed, and have results that triage has not seen.
+    pub news: RefCell<BTreeSet<TestId>>,
+    pub conclusions: RefCell<BTreeMap<TestId, Conclusion>>,
+    pub skipped: RefCell<Vec<Skipped>>,
+    pub untried: RefCell<Vec<Untried>>,
+    pub progress: Progress,
+    sleepers: RefCell<Vec<Waker>>,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    /// The jobs' time since the baseline, and what each unfinished scan should still take.
+    pub spent: Cell<Duration>,
+    pub scans_left: RefCell<BTreeMap<Priority, Duration>>,
+    pub has_scanned: Cell<bool>,
+    /// The investigations and screenings that are under way, and the tests that are in them or wait for them.
+    pub searches: Cell<usize>,
+    pub unexplained: Cell<usize>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(lab: &'a mut dyn Lab, suite: &'a Suite, options: &'a Options) -> Self {
+    pub fn new(lab: &'a mut dyn Lab, suite: &'a Suite, options: &'a Options, forks: bool) -> Self {
+        let skipped = suite.skipped.iter().filter(|skipped| options.dimensions.contains(&skipped.dimension));
+        let mut judged = options.judged(suite);
+        judged.sort_unstable();
         Self {
-            lab,
+            queue: Queue::new(lab),
             suite,
             options,
-            own: options.stretch(suite),
-            sightings: Sightings::new(suite.tests.len()),
-            habits: vec![Habits::default(); suite.tests.len()],
-            durations: vec![Duration::ZERO; suite.tests.len()],
-            suite_time: Duration::ZERO,
-            backgrounds: Vec::new(),
-            known_culprits: Vec::new(),
-            known_state: Vec::new(),
-            set_up: Duration::ZERO,
-            avoids_forks: false,
-            skipped: skipped_from_the_start(suite, options),
-            untried: Vec::new(),
+            judged,
+            suspects: options.suspects(suite),
+            effort: options.effort(),
+            forks,
+            results: ScanResults::new(suite.tests.len()),
+            observations: std::iter::repeat_n(Rc::default(), suite.tests.len()).collect::<Vec<_>>().into(),
+            costs: Costs::new(suite, forks).into(),
+            backgrounds: RefCell::default(),
+            known_culprits: RefCell::default(),
+            known_state: RefCell::default(),
+            suspicions: RefCell::default(),
+            news: RefCell::default(),
+            conclusions: RefCell::default(),
+            skipped: skipped.cloned().collect::<Vec<_>>().into(),
+            untried: RefCell::default(),
+            progress: Progress::default(),
+            sleepers: RefCell::default(),
         }
-    }
-
-    pub fn start_again_without_forks(&mut self) {
-        self.avoids_forks = true;
-        self.sightings = Sightings::new(self.suite.tests.len());
-        self.skipped = skipped_from_the_start(self.suite, self.options);
-        (self.backgrounds, self.untried) = Default::default();
-    }
-
-    pub fn forks(&self) -> bool {
-        self.suite.forks && !self.avoids_forks
     }
 
     /// Keeps a scan's run, and learns about the tests that it is the first to reach.
-    pub fn record(&mut self, trial: Trial, mut run: Run) {
-        let mut has_learnt = false;
+    pub fn record(&self, trial: Trial, mut run: Run) {
+        self.costs.borrow_mut().learn(&trial, &run);
         // Backwards, so that a test which ran several times is known by its first run.
-        for result in run.results.iter_mut().rev().filter(|result| !self.sightings.has_run(result.test)) {
-            let habits = result.habits.take().map_or_else(Habits::default, |habits| *habits);
-            self.durations[result.test] = result.duration.saturating_sub(habits.building());
-            self.habits[result.test] = habits;
-            has_learnt = true;
+        for result in run.results.iter_mut().rev().filter(|result| !self.results.has_run(result.test)) {
+            self.observations.borrow_mut()[result.test] = result.observations.take().unwrap_or_default().into();
         }
-        self.sightings.record(trial, run);
-        if has_learnt {
-            // A shard may not have seen them all.
-            let seen = self.suite.ids().filter(|&test| self.sightings.has_run(test)).count();
-            let tests = self.durations.iter().sum::<Duration>().mul_f64(self.suite.tests.len() as f64 / seen as f64);
-            self.suite_time = tests + self.habits.iter().map(Habits::building).sum::<Duration>();
-        }
+        let tests: Vec<_> = run.results.iter().map(|result| result.test).collect();
+        self.results.record(trial, run);
+        self.news.borrow_mut().extend(tests.into_iter().filter(|&test| self.is_candidate(test)));
+        self.wake();
     }
 
-    /// Returns what there is even if the lab stops.
-    pub fn try_run(&mut self, trials: &[Trial]) -> Vec<Run> {
-        if self.avoids_forks {
-            return self.lab.run(&trials.iter().map(Trial::afresh).collect::<Vec<_>>());
-        }
-        self.lab.run(trials)
+    /// Once the lab has stopped, the run may be cut short or empty.
+    pub async fn try_run(&self, trial: &Trial, priority: Priority) -> Run {
+        let fresh = trial.fresh || self.forks != self.suite.capabilities.forks;
+        let run = self.queue.ask(Work::Trial(Trial { fresh, ..trial.clone() }), priority).await.run;
+        self.progress.spent.update(|spent| spent + run.took);
+        run
     }
 
-    pub fn run(&mut self, trials: &[Trial]) -> Result<Vec<Run>, Stop> {
-        let runs = self.try_run(trials);
-        self.lab.stopped().map_or(Ok(runs), Err)
+    pub async fn run(&self, trial: &Trial) -> Run {
+        let run = self.try_run(trial, URGENT).await;
+        self.queue.go_on().await;
+        self.costs.borrow_mut().learn(trial, &run);
+        run
     }
 
-    /// Runs one trial with no other beside it.
-    pub fn run_solo(&mut self, trial: &Trial) -> Result<Run, Stop> {
-        Ok(self.run(std::slice::from_ref(trial))?.remove(0))
+    /// Side by side, where that is safe.
+    pub async fn run_all(&self, trials: &[Trial]) -> Vec<Run> {
+        join_all(trials.iter().map(|trial| self.run(trial))).await
+    }
+
+    pub async fn commands(&self, claim: Claim) -> Vec<Option<String>> {
+        let answer = self.queue.ask(Work::Commands(claim), URGENT).await;
+        self.queue.go_on().await;
+        self.progress.spent.update(|spent| spent + answer.run.took);
+        answer.commands
+    }
+
+    /// Whoever changes what another part may be waiting for calls [`Self::wake`].
+    pub async fn until(&self, holds: impl Fn() -> bool) {
+        let poll = |context: &mut std::task::Context| {
+            self.sleepers.borrow_mut().push(context.waker().clone());
+            if holds() { Poll::Ready(()) } else { Poll::Pending }
+        };
+        std::future::poll_fn(poll).await
+    }
+
+    pub fn wake(&self) {
+        self.sleepers.take().into_iter().for_each(Waker::wake);
     }
 
     pub fn tries(&self, dimension: Dimension, cause: Cause) -> bool {
         self.options.dimensions.contains(&dimension) && !self.suite.ruled_out.contains(&cause)
     }
 
-    /// The stretch of the suite that sweeps cover.
-    pub fn own(&self) -> Range<TestId> {
-        self.own.clone()
+    pub fn is_judged(&self, test: TestId) -> bool {
+        self.judged.binary_search(&test).is_ok()
     }
 
-    /// Otherwise this is a shard whose baseline ends early.
-    pub fn has_the_last_test(&self) -> bool {
-        self.own().end == self.suite.tests.len()
+    pub fn judged_with(&self, is_seen: impl Fn(&Observations) -> bool) -> Vec<TestId> {
+        self.judged.iter().copied().filter(|&test| is_seen(&self.observed(test))).collect()
     }
 
-    pub fn wanted(&self) -> Vec<TestId> {
-        self.options.wanted(self.suite)
-    }
-
-    pub fn wants_few(&self) -> bool {
-        self.options.only.is_some()
-    }
-
-    pub fn wanted_with(&self, habit: impl Fn(&Habits) -> bool) -> Vec<TestId> {
-        self.wanted().into_iter().filter(|&test| habit(&self.habits[test])).collect()
+    fn is_candidate(&self, test: TestId) -> bool {
+        self.results.tally(test).failures > 0 && self.is_judged(test)
     }
 
     pub fn candidates(&self) -> Vec<TestId> {
-        self.wanted().into_iter().filter(|&test| self.sightings.tally(test).failures > 0).collect()
+        self.judged.iter().copied().filter(|&test| self.is_candidate(test)).collect()
+    }
+
+    pub fn observed(&self, test: TestId) -> Rc<Observations> {
+        Rc::clone(&self.observations.borrow()[test])
+    }
+
+    /// The trial, kept apart from all others unless its tests were seen to use nothing that another trial affects.
+    pub fn undisturbed(&self, trial: &Trial) -> Trial {
+        let is_exposed = |&test: &TestId| self.observed(test).may_share() || self.observed(test).depends_on_time();
+        let exclusive =
+            !self.suite.capabilities.observes || trial.parallel.is_some() || trial.involved().any(is_exposed);
+        Trial { exclusive, ..trial.clone() }
     }
 
     /// `test` while `other` runs in a second worker, paused at what the two were seen to share.
     pub fn overlap(&self, test: TestId, other: TestId, pause: Pause) -> Trial {
-        let over = self.habits[test].shared_with(&self.habits[other]);
+        let over = self.observed(test).shared_with(&self.observed(other));
         Trial { parallel: Some(Parallel::Beside { other, pause, over }), ..Trial::of([test]) }
-    }
-
-    /// What a trial costs on top of its tests.
-    pub fn overhead(&self) -> Duration {
-        if self.avoids_forks { self.suite.start_up } else { self.suite.trial_overhead }
     }
 
     /// Whether the test may run in a second worker while others run.
     pub fn may_overlap(&self, test: TestId) -> bool {
-        self.suite.services_may_overlap || !self.habits[test].uses_service
+        self.suite.capabilities.services_may_overlap || !self.observed(test).uses_service
+    }
+
+    pub fn duration(&self, test: TestId) -> Duration {
+        self.costs.borrow().duration(test)
+    }
+
+    /// What a trial costs on top of its tests.
+    pub fn overhead(&self) -> Duration {
+        self.costs.borrow().overhead()
     }
 
     /// What a trial should cost, if its process is prepared.
     pub fn cost(&self, trial: &Trial) -> Duration {
-        let tests = || trial.involved().copied();
-        let are_built =
-            self.forks() && tests().next().is_some_and(|first| !self.habits[first].fixtures.early.is_empty());
-        let set_up = if are_built { self.set_up } else { self.set_up.max(self.fixtures(tests())) };
-        self.overhead() + set_up + tests().map(|test| self.durations[test]).sum::<Duration>()
+        self.costs.borrow().running(trial).total()
     }
 
-    /// The least that building the fixtures of these tests takes.
-    fn fixtures(&self, tests: impl Iterator<Item = TestId>) -> Duration {
-        tests.map(|test| self.habits[test].fixtures.duration()).max().unwrap_or_default()
-    }
-
-    /// What one plain run of the suite takes.
     pub fn plain_run(&self) -> Duration {
-        self.suite.start_up + self.suite_time
+        self.costs.borrow().plain_run()
     }
 
-    /// Time for one kind of extra trial: a share of a plain run, and a little more so that small suites get them all.
-    pub fn allowance(&self, share: f64) -> Duration {
-        let allowance = (self.plain_run() + Duration::from_millis(700)).mul_f64(share);
-        if self.options.thorough { allowance * 8 } else { allowance }
+    pub fn allowance(&self, allowance: Allowance) -> Duration {
+        allowance.of(self.plain_run()) * self.effort.scale
     }
 
     /// A shard's part of time that is spread evenly over the tests. What is aimed at a few, it may need all of.
-    pub fn own_part(&self, time: Duration) -> Duration {
-        time.mul_f64(self.own().len() as f64 / self.suite.tests.len() as f64)
+    pub fn own_part(&self, allowance: Allowance) -> Duration {
+        self.allowance(allowance).mul_f64(self.suspects.len() as f64 / self.suite.tests.len() as f64)
     }
 
     /// Each purpose has a stream of its own, so that one part of the plan does not shift another.
@@ -188,19 +223,14 @@ impl<'a> Session<'a> {
         rng
     }
 
-    pub fn skip(&mut self, dimension: Dimension, why: String) {
-        add_new(&mut self.skipped, [Skipped { dimension, why }]);
+    pub fn skip(&self, dimension: Dimension, why: String) {
+        add_new(&mut self.skipped.borrow_mut(), [Skipped { dimension, why }]);
     }
 
-    pub fn leave_untried(&mut self, dimension: Dimension, what: &str, tests: usize) {
-        if tests > 0 {
-            self.untried.push(Untried { dimension, what: what.into(), tests });
-        }
+    pub fn leave_untried(&self, dimension: Dimension, what: &str, tests: usize) {
+        let untried = (tests > 0).then(|| Untried { dimension, what: what.into(), tests });
+        self.untried.borrow_mut().extend(untried);
     }
-}
-
-fn skipped_from_the_start(suite: &Suite, options: &Options) -> Vec<Skipped> {
-    suite.skipped.iter().filter(|skipped| options.dimensions.contains(&skipped.dimension)).cloned().collect()
 }
 
 pub enum Purpose {
@@ -209,4 +239,5 @@ pub enum Purpose {
     Draws,
     Leaks,
     Sampling,
+    Screening,
 }

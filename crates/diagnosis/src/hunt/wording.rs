@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::case::{Arm, Case, Conclusion, Doubt, Factor};
 use super::prove::spelt_out;
 use super::session::Session;
-use crate::report::{Evidence, Explanation, Finding, Trigger, Verdict};
+use crate::report::{CommandsRan, Evidence, Explanation, Finding, Trigger, Verdict};
 use crate::stats::{Tally, chance_of_coincidence};
 use crate::{Cause, Collect, Failure, FailureKind, Setting, TestId, Trial, shell};
 
@@ -46,7 +46,7 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
             (Verdict::Inconclusive, unexplained(session, test, failure, *alone, &summary, hint))
         }
         Conclusion::Unfinished => {
-            let failure = session.sightings.of(test).find_map(|sighting| sighting.outcome().failure().cloned())?;
+            let failure = session.results.of(test).find_map(|result| result.outcome().failure().cloned())?;
             let summary = "failed in a scan, but the hunt ended before it was diagnosed";
             let hint = "Hunt again with a larger budget, or name this test with --only.".into();
             (Verdict::Inconclusive, unexplained(session, test, &failure, Tally::default(), summary, hint))
@@ -57,7 +57,7 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
 }
 
 fn doubt(session: &Session, test: TestId, why: Doubt) -> (String, String) {
-    let held = &session.habits[test].holds;
+    let held = &session.observed(test).holds;
     match why {
         Doubt::DidNotRepeat => (
             "failed, but no one variable makes it fail again".into(),
@@ -102,7 +102,7 @@ fn unexplained(
     summary: &str,
     hint: String,
 ) -> Explanation {
-    let tallies = [("in scans", session.sightings.tally(test)), ("alone, with everything pinned", alone)];
+    let tallies = [("in scans", session.results.tally(test)), ("alone, with everything pinned", alone)];
     Explanation {
         summary: summary.into(),
         failure: failure.message.clone(),
@@ -117,10 +117,9 @@ fn unexplained(
 }
 
 fn trigger(session: &Session, trial: &Trial, tally: Tally, failure: &Failure) -> Trigger {
-    let file = session.suite.tests[super::subject(trial)].file.as_deref().and_then(|file| file.rsplit('/').next());
-    let place = failure.signature.rsplit_once(':').filter(|(rest, _)| file.is_some_and(|file| rest.ends_with(file)));
+    let file = session.suite.tests[trial.subject()].file.as_ref();
     Trigger {
-        line: place.and_then(|(_, line)| line.parse().ok()),
+        line: failure.location.as_ref().filter(|it| Some(&it.file) == file).map(|it| it.line),
         failing_culprits: Default::default(),
         trial: trial.map(|&test| session.suite.tests[test].name.clone()),
         tally,
@@ -134,12 +133,12 @@ fn evidence(condition: String, tally: Tally) -> Evidence {
 
 fn explained(session: &Session, case: &Case) -> Explanation {
     let label = |arm: &Arm| describe(session, &spelt_out(session, &case.factor, &arm.trial));
-    let controls = || std::iter::once(&case.control).chain(case.companions.iter().map(|companion| &companion.control));
+    let controls = || std::iter::once(&case.control).chain(case.cofactors.iter().map(|cofactor| &cofactor.control));
     let trial = spelt_out(session, &case.factor, &case.trigger.trial);
     // A test that runs beside it in a fork does not report.
-    let never_passed = trial.other().filter(|&&other| session.sightings.tally(other).passes() == 0);
+    let never_passed = trial.other().filter(|&&other| session.results.tally(other).passes() == 0);
     let beside =
-        never_passed.and_then(|&it| Some((it, session.sightings.of(it).next()?.outcome().failure()?.message.clone())));
+        never_passed.and_then(|&it| Some((it, session.results.of(it).next()?.outcome().failure()?.message.clone())));
     let failing_culprits = case.failing.clone().into_iter().chain(beside);
     let failing_culprits =
         failing_culprits.map(|(test, message)| (session.suite.tests[test].name.clone(), message)).collect();
@@ -152,18 +151,34 @@ fn explained(session: &Session, case: &Case) -> Explanation {
             Factor::Importing(units) => units.clone(),
             factor => session.suite.names(factor.culprits()),
         },
-        leaked_state: case.leaked_state.clone(),
+        leaked_state: case.leak.changes.clone(),
         resources: case.resources.clone(),
         confidence: Some(1.0 - chance_of_coincidence(case.trigger.tally, case.control.tally)),
         evidence: std::iter::once(&case.trigger).chain(controls()).map(|arm| evidence(label(arm), arm.tally)).collect(),
         repro: case.trigger.command.clone(),
         control: case.control.command.clone(),
+        commands_ran: Some(if case.is_screened { CommandsRan::Together } else { CommandsRan::AsPrinted }),
+        location: location(session, case),
         hint: hint(session, case),
         trigger: Some(Trigger { failing_culprits, ..trigger(session, &trial, case.trigger.tally, &case.failure) }),
     }
 }
 
-fn describe(session: &Session, trial: &Trial) -> String {
+/// Where to start mending it: at its last culprit, or else where it fails.
+fn location(session: &Session, case: &Case) -> Option<String> {
+    match (&case.factor, case.factor.culprits().last()) {
+        (Factor::Importing(units), _) => units.last().cloned(),
+        (_, Some(&culprit)) => session.suite.tests[culprit].location(),
+        _ => case
+            .failure
+            .location
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(|| session.suite.tests[case.trigger.trial.subject()].location()),
+    }
+}
+
+pub fn describe(session: &Session, trial: &Trial) -> String {
     let mut parts = Vec::new();
     match trial.before() {
         [] => {}
@@ -182,12 +197,12 @@ fn describe(session: &Session, trial: &Trial) -> String {
 }
 
 fn hint(session: &Session, case: &Case) -> String {
-    let test = short_names(session, &[super::subject(&case.trigger.trial)]);
+    let test = short_names(session, &[case.trigger.trial.subject()]);
     let culprits = short_names(session, case.factor.culprits());
     let proven: Vec<_> =
-        case.leaked_state.iter().filter(|change| change.proven).map(|change| change.name.clone()).collect();
+        case.leak.changes.iter().filter(|change| change.proven).map(|change| change.name.clone()).collect();
     let state = |otherwise: &str| if proven.is_empty() { otherwise.into() } else { list(&proven) };
-    let is_pytest = session.suite.watchable;
+    let is_pytest = session.suite.capabilities.observes;
     match &case.factor {
         Factor::After(_) => {
             let how = match proven.first() {

@@ -7,7 +7,7 @@ use strum::{Display, EnumString};
 use crate::{Cause, Dimension};
 
 /// One hidden variable, moved from its pinned value.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
     /// These paths, which an earlier run has left in the checkout, are removed from the copy.
@@ -31,7 +31,7 @@ pub enum Setting {
 }
 
 /// The order in which a directory's entries are listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Listing {
@@ -107,7 +107,7 @@ impl fmt::Display for Setting {
 }
 
 /// The variables that a trial moves, each at most once. All others are pinned.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Conditions(Vec<Setting>);
 
 impl Conditions {

@@ -2,12 +2,14 @@
 
 mod cause;
 mod conditions;
+mod cost;
 mod run;
 mod suite;
 mod trial;
 
 pub use cause::{Cause, Dimension};
 pub use conditions::{Conditions, Listing, Setting};
-pub use run::{Change, Failure, FailureKind, Fixtures, Habits, Outcome, Run, TestResult};
-pub use suite::{Skipped, Suite, Test, TestId, Uncollected};
-pub use trial::{Collect, Depth, Parallel, Patience, Pause, Probe, Trial};
+pub use cost::{Cost, Costs};
+pub use run::{Change, Failure, FailureKind, Fixtures, Location, Observations, Outcome, Run, TestResult};
+pub use suite::{Capabilities, Skipped, Suite, Test, TestId, Uncollected};
+pub use trial::{Collect, Depth, Parallel, Pause, Probe, TimeoutPolicy, Trial};

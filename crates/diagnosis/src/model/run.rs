@@ -19,12 +19,30 @@ pub struct Run {
     pub changes: Vec<Change>,
     /// The files that the trial created, changed or removed.
     pub files_left: Vec<Change>,
+    /// The time of its job, preparing included.
+    pub took: Duration,
     /// None if it was answered from a journal.
     #[serde(skip)]
     pub began: Option<SystemTime>,
 }
 
 impl Run {
+    /// Runs that had processes of their own, as one.
+    pub fn joined(parts: impl IntoIterator<Item = Self>) -> Self {
+        let (mut whole, mut processes) = (Self::default(), 0);
+        for mut part in parts {
+            part.results.iter_mut().for_each(|result| result.process += processes);
+            processes = part.results.iter().map(|result| result.process + 1).max().unwrap_or(processes);
+            whole.results.extend(part.results);
+            whole.uncollected.extend(part.uncollected);
+            whole.errors.extend(part.errors);
+            whole.changes.extend(part.changes);
+            whole.files_left.extend(part.files_left);
+            whole.took += part.took;
+        }
+        whole
+    }
+
     /// The last result of `test`.
     pub fn result(&self, test: TestId) -> Option<&TestResult> {
         self.results.iter().rfind(|result| result.test == test)
@@ -45,22 +63,22 @@ pub struct TestResult {
     /// Since the trial began.
     pub started: Duration,
     pub duration: Duration,
-    pub habits: Option<Box<Habits>>,
+    pub observations: Option<Box<Observations>>,
 }
 
 /// A result as it is stored, with its times in nanoseconds. There may be a million of them.
-type Row = (TestId, Outcome, u32, u64, u64, Option<Box<Habits>>);
+type Row = (TestId, Outcome, u32, u64, u64, Option<Box<Observations>>);
 
 impl From<TestResult> for Row {
     fn from(it: TestResult) -> Self {
-        (it.test, it.outcome, it.process, it.started.as_nanos() as u64, it.duration.as_nanos() as u64, it.habits)
+        (it.test, it.outcome, it.process, it.started.as_nanos() as u64, it.duration.as_nanos() as u64, it.observations)
     }
 }
 
 impl From<Row> for TestResult {
-    fn from((test, outcome, process, started, duration, habits): Row) -> Self {
+    fn from((test, outcome, process, started, duration, observations): Row) -> Self {
         let [started, duration] = [started, duration].map(Duration::from_nanos);
-        Self { test, outcome, process, started, duration, habits }
+        Self { test, outcome, process, started, duration, observations }
     }
 }
 
@@ -112,10 +130,25 @@ pub struct Failure {
     pub kind: FailureKind,
     /// Equal for two failures that are the same failure, such as one exception from one line.
     pub signature: String,
+    /// The project's line at which it failed.
+    pub location: Option<Location>,
     /// One line.
     pub message: String,
     /// Everything that the runner printed, if it was asked for.
     pub transcript: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// From the working directory.
+    pub file: String,
+    pub line: u32,
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,10 +161,10 @@ pub enum FailureKind {
     Race,
 }
 
-/// What a test was seen to do. Habits aim trials; they never decide a verdict.
+/// What a test was seen to do. It aims trials, and never decides a verdict.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Habits {
+pub struct Observations {
     /// Draws from a generator that the suite did not seed.
     pub draws: bool,
     pub reads_clock: bool,
@@ -177,9 +210,20 @@ impl Fixtures {
     }
 }
 
-impl Habits {
+impl Observations {
     pub fn building(&self) -> Duration {
         Duration::from_millis(self.building_milliseconds.into())
+    }
+
+    /// Whether it uses anything that a private copy does not shield, or may do so unseen.
+    pub fn may_share(&self) -> bool {
+        let reads_outside = self.reads.iter().any(|resource| resource.starts_with("file /"));
+        self.uses_service || self.reaches_outside || self.writes_files || reads_outside
+    }
+
+    /// Whether a busy machine could change what it does.
+    pub fn depends_on_time(&self) -> bool {
+        self.reads_clock || self.uses_threads || self.idle_milliseconds > 0
     }
 
     /// What one of two tests holds and the other uses.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Conditions, Dimension};
+use crate::{Cause, Conditions, Dimension, Setting, Trial};
 
 /// A test's place in the suite's default order.
 pub type TestId = usize;
@@ -12,7 +12,7 @@ pub type TestId = usize;
 pub struct Test {
     /// The id as the runner prints it.
     pub name: String,
-    /// What has to be loaded to run it: a pytest file or a Go package.
+    /// What has to be loaded to run it: a file or a package.
     pub unit: String,
     /// Where it is defined, from the working directory.
     pub file: Option<String>,
@@ -36,6 +36,11 @@ impl Test {
         if self.name.contains("::") { format!("{}::{}", self.unit, self.short_name()) } else { self.unit.clone() }
     }
 
+    /// As `file:line`, as far as that is known.
+    pub fn location(&self) -> Option<String> {
+        Some(self.file.clone()? + &self.line.map(|line| format!(":{line}")).unwrap_or_default())
+    }
+
     /// The name without its unit.
     pub fn short_name(&self) -> &str {
         self.name.split_once("::").map_or(&self.name, |(_, rest)| rest)
@@ -55,20 +60,44 @@ pub struct Suite {
     pub locales: Vec<String>,
     /// The zone and locale that trials have unless they move them.
     pub ambient: Conditions,
-    /// Whether the runner can watch tests and explain what they leak.
-    pub watchable: bool,
+    /// The values that change how the tests of one process are scheduled. One that is listed twice gets two runs.
+    pub schedules: Vec<Setting>,
     pub draws_at_import: bool,
-    /// Whether trials are forked from a prepared process, unless they ask to be fresh.
-    pub forks: bool,
-    /// Whether tests that talk to a service may run in two workers at once, as they do in the user's own runs.
-    pub services_may_overlap: bool,
+    pub capabilities: Capabilities,
     /// From starting the runner to the first test.
     pub start_up: Duration,
     /// What one more trial costs on top of its tests, once the runner is prepared.
     pub trial_overhead: Duration,
 }
 
+/// How a runner runs tests.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Capabilities {
+    /// It can watch what tests do, and explain what they leak.
+    pub observes: bool,
+    /// Each unit has a process to itself. Otherwise one process runs them all, and they share fixtures.
+    pub isolates_units: bool,
+    /// It can run a test several times in one process.
+    pub repeats: bool,
+    /// It can spread tests over workers.
+    pub has_workers: bool,
+    /// Trials are forked from a prepared process, unless they ask to be fresh.
+    pub forks: bool,
+    /// Tests that talk to a service may run in two workers at once, as they do in the user's own runs.
+    pub services_may_overlap: bool,
+}
+
 impl Suite {
+    /// The parts of a trial that can run side by side, as they do under the runner's own command.
+    pub fn split(&self, trial: &Trial) -> Vec<Trial> {
+        if !self.capabilities.isolates_units || !trial.earlier.is_empty() {
+            return vec![trial.clone()];
+        }
+        let empty = Trial { tests: Vec::new(), ..trial.clone() };
+        let units = trial.tests.chunk_by(|&one, &other| self.tests[one].unit == self.tests[other].unit);
+        units.map(|tests| empty.after(tests)).collect()
+    }
+
     pub fn ids(&self) -> std::ops::Range<TestId> {
         0..self.tests.len()
     }

@@ -28,11 +28,14 @@ pub struct Trial<T = TestId> {
     /// Use a new process, not a prepared one.
     #[serde(skip)]
     pub fresh: bool,
+    /// No other trial may run meanwhile.
+    #[serde(skip)]
+    pub exclusive: bool,
     /// Keep every core busy meanwhile, as on a CI machine.
     #[serde(skip)]
     pub under_load: bool,
     #[serde(skip)]
-    pub patience: Patience,
+    pub timeout: TimeoutPolicy,
     /// The first test's fixtures that its prepared process has built already. The lab fills this in.
     #[serde(skip)]
     pub early_fixtures: Vec<String>,
@@ -40,7 +43,7 @@ pub struct Trial<T = TestId> {
 
 /// How long a test may run before that counts as a hang.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Patience {
+pub enum TimeoutPolicy {
     /// A multiple of how long it took before. Enough to nominate and to search.
     #[default]
     Usual,
@@ -121,12 +124,12 @@ impl FromStr for Pause {
 pub enum Probe {
     #[default]
     None,
-    /// Note each test's [`Habits`](crate::Habits).
+    /// Note each test's [`Observations`](crate::Observations).
     Watch,
     /// Add one to the random seed each time a test comes up again, and end if it then draws nothing.
     Reseed,
-    /// Before the last test, list what the others changed, and put back the changes named in `restore`.
-    Explain { depth: Depth, restore: Vec<String> },
+    /// After the first so many tests, list what they changed, and put back the changes named in `restore`.
+    Explain { after: usize, depth: Depth, restore: Vec<String> },
 }
 
 /// Whose state to look at.
@@ -177,6 +180,16 @@ impl Trial {
         Self { fresh: true, ..self.clone() }
     }
 
+    /// This trial with `subjects` in place of its last test.
+    pub fn about(&self, subjects: &[TestId]) -> Self {
+        Self { tests: [self.before(), subjects].concat(), ..self.clone() }
+    }
+
+    /// The test that it is about.
+    pub fn subject(&self) -> TestId {
+        self.tests[self.tests.len() - 1]
+    }
+
     pub fn probing(&self, probe: Probe) -> Self {
         Self { probe, ..self.clone() }
     }
@@ -217,8 +230,9 @@ impl<T> Trial<T> {
             keeps_output: self.keeps_output,
             ends_at_failure: self.ends_at_failure,
             fresh: self.fresh,
+            exclusive: self.exclusive,
             under_load: self.under_load,
-            patience: self.patience,
+            timeout: self.timeout,
             early_fixtures: self.early_fixtures.clone(),
         }
     }

@@ -1,6 +1,6 @@
 //! One report from those of a hunt's shards. Each test is judged in just one of them.
 
-use super::{Report, Untried, rank};
+use super::{Report, Untried};
 use crate::UserError;
 use crate::shard::{Part, line_up};
 
@@ -19,9 +19,8 @@ pub fn merge(mut parts: Vec<Part<Report>>) -> Result<Report, UserError> {
         merged.unrepeated.extend(report.unrepeated);
         merged.findings.extend(report.findings);
     }
-    rank(&mut merged.findings);
     let scanned = merged.verdicts.deterministic_pass + merged.findings.len();
-    merged.count(scanned, merged.tests);
+    merged.sum_up(scanned, merged.tests);
     Ok(merged)
 }
 

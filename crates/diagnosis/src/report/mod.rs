@@ -48,6 +48,9 @@ pub struct Report {
     pub errors: Vec<Uncollected>,
     /// Tests that failed beside other trials, but never again on their own. That does not count as a failure.
     pub unrepeated: Vec<String>,
+    /// What has to be mended, the most pressing first. Each test that it names has an entry in `findings`.
+    #[serde(default)]
+    pub root_causes: Vec<RootCause>,
     /// Every test that is not `deterministic_pass`, the most pressing first.
     pub findings: Vec<Finding>,
 }
@@ -69,8 +72,15 @@ impl Report {
         self.complete && !has_gaps && !self.none_passed()
     }
 
-    /// Sets the totals from the findings, and from how many of the wanted tests ran.
-    pub(crate) fn count(&mut self, scanned: usize, wanted: usize) {
+    /// Findings that share their cause: victims of the same culprits, or tests that fail in the same way.
+    pub fn groups(&self) -> impl Iterator<Item = &[Finding]> {
+        self.findings.chunk_by(|one, other| one.kind() == other.kind())
+    }
+
+    /// Ranks and groups the findings, and sets the totals from them and from how many of the wanted tests ran.
+    pub(crate) fn sum_up(&mut self, scanned: usize, wanted: usize) {
+        rank(&mut self.findings);
+        self.root_causes = self.groups().filter_map(RootCause::of).collect();
         let count = |verdict| self.findings.iter().filter(|finding| finding.verdict == verdict).count();
         self.verdicts = Verdicts {
             deterministic_pass: scanned - self.findings.len(),
@@ -83,17 +93,19 @@ impl Report {
     }
 }
 
-/// By verdict, and then the culprits with the most victims first.
-pub(crate) fn rank(findings: &mut [Finding]) {
-    let mut victims = BTreeMap::new();
-    for finding in findings.iter().filter(|finding| !finding.explanation.culprits.is_empty()) {
-        *victims.entry(finding.explanation.culprits.clone()).or_insert(0) += 1;
+/// By verdict, and then the largest groups first. In a group, a test whose commands ran as printed leads.
+fn rank(findings: &mut Vec<Finding>) {
+    let mut groups = BTreeMap::new();
+    for (place, finding) in findings.iter().enumerate() {
+        groups.entry(finding.kind()).or_insert((0, place)).0 += 1;
     }
-    findings.sort_by_cached_key(|finding| {
-        let found = &finding.explanation;
-        let victims = victims.get(&found.culprits).copied().unwrap_or(1);
-        (finding.verdict, Reverse(victims), found.causes.clone(), found.culprits.clone())
+    let mut ranked: Vec<_> = findings.iter().collect();
+    ranked.sort_by_cached_key(|finding| {
+        let ((size, first), found) = (groups[&finding.kind()], &finding.explanation);
+        let is_screened = found.commands_ran == Some(CommandsRan::Together);
+        (finding.verdict, Reverse(size), &found.causes, &found.culprits, first, is_screened)
     });
+    *findings = ranked.into_iter().cloned().collect();
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -135,7 +147,41 @@ pub struct Finding {
     pub also: Vec<Explanation>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RootCause {
+    pub causes: Vec<Cause>,
+    pub culprits: Vec<String>,
+    pub tests: Vec<String>,
+    pub location: Option<String>,
+}
+
+impl RootCause {
+    fn of(group: &[Finding]) -> Option<Self> {
+        let Explanation { causes, culprits, location, repro, .. } = group[0].explanation.clone();
+        repro.map(|_| Self { causes, culprits, tests: group.iter().map(|it| it.test.clone()).collect(), location })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CommandsRan {
+    AsPrinted,
+    /// With other tests of the same root cause added to each.
+    Together,
+}
+
 impl Finding {
+    /// What is the same for the tests of one group.
+    fn kind(&self) -> (Verdict, &[Cause], &[String], [&str; 2]) {
+        let found = &self.explanation;
+        let failure = match &found.location {
+            _ if !found.culprits.is_empty() => ["", ""],
+            Some(location) => [location, ""],
+            None => [&*found.summary, &found.failure],
+        };
+        (self.verdict, &found.causes, &found.culprits, failure)
+    }
+
     pub fn explanations(&self) -> impl Iterator<Item = &Explanation> {
         std::iter::once(&self.explanation).chain(&self.also)
     }
@@ -162,6 +208,12 @@ pub struct Explanation {
     pub repro: Option<String>,
     /// The same but for the cause. The test passed under it.
     pub control: Option<String>,
+    /// How those two were checked, in fresh processes.
+    #[serde(default)]
+    pub commands_ran: Option<CommandsRan>,
+    /// Where to start mending it, as `file:line`.
+    #[serde(default)]
+    pub location: Option<String>,
     pub hint: String,
     /// What `verify` replays.
     #[serde(skip)]

@@ -4,19 +4,6 @@ use super::{Explanation, Finding, Report};
 use crate::shard::Label;
 use crate::{Cause, text};
 
-/// Findings that share their cause: victims of the same culprits, or tests that fail in the same way.
-pub fn groups(report: &Report) -> impl Iterator<Item = &[Finding]> {
-    report.findings.chunk_by(|one, other| {
-        let (a, b) = (&one.explanation, &other.explanation);
-        let is_alike = if a.culprits.is_empty() {
-            a.summary == b.summary && a.failure == b.failure
-        } else {
-            a.culprits == b.culprits
-        };
-        one.verdict == other.verdict && a.causes == b.causes && is_alike
-    })
-}
-
 pub fn headline(group: &[Finding]) -> String {
     let found = &group[0].explanation;
     let culprits = found.culprits.join(" and ");

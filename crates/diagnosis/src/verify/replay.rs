@@ -6,7 +6,8 @@ use super::Status;
 use crate::report::Trigger;
 use crate::stats::Tally;
 use crate::{
-    Collect, FailureKind, Lab, Listing, Outcome, Parallel, Patience, Pause, Run, Setting, Stop, Suite, TestId, Trial,
+    Collect, FailureKind, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Stop, Suite, TestId, TimeoutPolicy,
+    Trial,
 };
 
 /// What replaying one trigger may take, once it has had the runs that it needs.
@@ -29,7 +30,7 @@ pub fn replay(
         return Ok(Some((Status::NotRun, format!("{name} is no longer collected"))));
     }
     let mut trial = trigger.trial.map(|name| suite.id(name).unwrap_or_default());
-    trial.patience = trigger.hangs_after.map_or(Patience::Full, Patience::Exactly);
+    trial.timeout = trigger.hangs_after.map_or(TimeoutPolicy::Full, TimeoutPolicy::Exactly);
     trial.fresh = trial.parallel.is_some();
     let Some(&test) = trial.tests.last() else { return Ok(None) };
 
@@ -95,6 +96,6 @@ fn variants(trial: &Trial) -> Vec<Trial> {
         variants.extend(Pause::SCHEDULES.map(|pause| Trial { parallel: scheduled(pause), ..trial.clone() }));
     }
     // It has to pass with nothing provoked, too.
-    variants.extend(trial.tests.last().map(|&test| Trial { patience: trial.patience, ..Trial::of([test]) }));
+    variants.extend(trial.tests.last().map(|&test| Trial { timeout: trial.timeout, ..Trial::of([test]) }));
     variants
 }

@@ -3,6 +3,8 @@
 
 mod suite;
 
+use std::time::Duration;
+
 use flakelab_diagnosis::Cause;
 use flakelab_diagnosis::report::merge::merge;
 use flakelab_diagnosis::report::{Finding, Report, Verdict};
@@ -116,8 +118,46 @@ proptest! {
         let report = lab.hunt(1, Vec::new());
         prop_assert!(!report.complete);
         for (test, verdict, causes, _) in diagnoses(&report) {
-            prop_assert_eq!((test, verdict, causes), (name(t[0]), Verdict::Inconclusive, vec![]));
+            prop_assert_eq!(test, name(t[0]));
+            prop_assert!(matches!((verdict, &causes[..]), (Verdict::Inconclusive, []) | (Verdict::Flaky, [Cause::Polluted])));
         }
+    }
+
+    #[test]
+    fn neither_the_jobs_nor_naming_the_tests_change_a_diagnosis(t in distinct_tests(10), jobs in 1..20_usize, names_them: bool, seed: u64) {
+        let rules = suite_with([
+            (t[0], polluted(&[t[1]], None, 1.0)),
+            (t[2], polluted(&[t[1]], None, 1.0)),
+            (t[3], Rule::Needs(t[4])),
+            (t[5], Rule::Needs(t[4])),
+            (t[6], Rule::ClashesWith(t[7])),
+            (t[8], Rule::FailsInZone("West")),
+            (t[9], Rule::FailsWhenBusy),
+        ]);
+        let flaky = |test: usize, cause, culprit: usize| (name(t[test]), Verdict::Flaky, vec![cause], vec![name(t[culprit])]);
+        let expected = sorted(vec![
+            flaky(0, Cause::Polluted, 1),
+            flaky(2, Cause::Polluted, 1),
+            flaky(3, Cause::NeedsSetup, 4),
+            flaky(5, Cause::NeedsSetup, 4),
+            flaky(6, Cause::Parallel, 7),
+            (name(t[8]), Verdict::EnvironmentDependent, vec![Cause::Timezone], vec![]),
+        ]);
+        let mut lab = Simulation::new(rules, 0);
+        (lab.jobs, lab.only) = (jobs, names_them.then(|| sorted([0, 2, 3, 5, 6, 8, 9].map(|nth| t[nth]).into())));
+        let report = lab.hunt(seed, Vec::new());
+        prop_assert_eq!(diagnoses(&report), expected);
+        prop_assert_eq!(sorted(report.root_causes.iter().map(|it| it.tests.len()).collect()), [1, 1, 2, 2]);
+    }
+
+    #[test]
+    fn a_victim_is_not_given_the_culprits_of_another(t in distinct_tests(7), seed: u64) {
+        let (one, other) = (t[0], t[1]);
+        // The last of them cleans up for the one before it.
+        let victims = [(t[2], vec![one, other]), (t[3], vec![one]), (t[4], vec![other]), (t[5], vec![one]), (t[6], vec![one])];
+        let rules = suite_with(victims.clone().map(|(test, culprits)| (test, polluted(&culprits, (test == t[5]).then_some(t[6]), 1.0))));
+        let expected = victims.map(|(test, culprits)| (name(test), Verdict::Flaky, vec![Cause::Polluted], sorted(culprits.into_iter().map(name).collect())));
+        prop_assert_eq!(diagnoses(&Simulation::new(rules, 0).hunt(seed, vec![t])), sorted(expected.into()));
     }
 }
 
@@ -155,4 +195,33 @@ fn pollution_that_shows_only_most_of_the_time_is_traced() {
     }
     println!("of 200: {right} right, {wrong} wrong");
     assert!(right >= 190 && wrong == 0, "{right} right and {wrong} wrong of 200");
+}
+
+#[test]
+fn a_thousand_victims_are_one_root_cause_and_cost_few_trials() {
+    let mut lab = Simulation::new([vec![polluted(&[1000], None, 1.0); 1000], vec![Rule::Passes]].concat(), 0);
+    let report = lab.hunt(1, Vec::new());
+    assert_eq!(
+        Vec::from_iter(report.root_causes.iter().map(|it| (it.culprits.clone(), it.tests.len()))),
+        [(vec![name(1000)], 1000)]
+    );
+    for (finding, test) in report.findings.iter().map(|it| (&it.explanation, it.test.rsplit('t').next().unwrap())) {
+        assert_eq!(finding.repro, Some(format!("[1000] {test}")));
+        assert!(
+            finding.evidence[0].failures >= 5 && finding.evidence[1].runs >= 5 && finding.evidence[1].failures == 0
+        );
+    }
+    assert!(lab.trials.len() < 300 && lab.now < lab.plain_run() * 12, "{} trials, {:?}", lab.trials.len(), lab.now);
+}
+
+#[test]
+fn separate_root_causes_are_isolated_side_by_side_and_told_at_once() {
+    let faults = (0..10).map(|nth| (nth * 10, polluted(&[nth * 10 + 5], None, 1.0)));
+    let mut rules = vec![Rule::Passes; 100];
+    faults.for_each(|(test, rule)| rules[test] = rule);
+    let mut lab = Simulation::new(rules, 0);
+    (lab.jobs, lab.duration) = (16, Duration::from_millis(100));
+    assert_eq!(lab.hunt(1, Vec::new()).root_causes.len(), 10);
+    assert_eq!(lab.proofs.len(), 10);
+    assert!(lab.proofs[0] < lab.plain_run() * 2 && lab.now < lab.plain_run() * 3, "{:?} {:?}", lab.proofs, lab.now);
 }

@@ -31,8 +31,11 @@ class Failures:
         own = [frame for frame in frames if frame[0] == str(item.path)] or [
             it for it in frames if setup.is_project_file(it[0])
         ]
-        signature = call.excinfo.typename + "".join(f" at {setup.relative(file)}:{line}" for file, line in own[-1:])
-        report.flakelab = {"failed": {"signature": signature, "message": _first_line(call.excinfo.exconly(True))}}
+        failure: dict[str, Any] = {"signature": call.excinfo.typename}
+        for file, line in own[-1:]:
+            failure["signature"] += f" at {setup.relative(file)}:{line}"
+            failure["location"] = {"file": setup.relative(file), "line": line or 0}
+        report.flakelab = {"failed": {**failure, "message": _first_line(call.excinfo.exconly(True))}}
 
 
 def _is_our_doing(error: pytest.ExceptionInfo[BaseException]) -> bool:

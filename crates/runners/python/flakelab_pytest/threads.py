@@ -36,7 +36,7 @@ class LateThreads:
         yield
         threading.setprofile(None)
         if self._waits_at:
-            channel.send("habits", {"waits_at": self._waits_at})
+            channel.send("observations", {"waits_at": self._waits_at})
 
     def _on_start(self, frame: FrameType, event: str, function: Any) -> None:
         self._hold()

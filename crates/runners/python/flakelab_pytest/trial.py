@@ -74,13 +74,13 @@ class Trial:
         if request["keeps_output"]:
             session.config.option.tbstyle = "short"
         if request["probe"] == "watch":
-            from .habits import Habits
+            from .observations import Observations
 
-            self._add(session, Habits(self.drawing_fixtures))
+            self._add(session, Observations(self.drawing_fixtures))
         if self._explain and order:
             from .state.explain import Explain
 
-            self._add(session, Explain(self._explain["depth"], self._explain["restore"], order))
+            self._add(session, Explain(**self._explain))
         if request["delay"]:
             from .threads import LateThreads
 

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Run, TestId, Trial, shrink};
+use flakelab_diagnosis::{Run, TestId, Trial, try_shrink};
 
 use super::Engine;
-use crate::workspace::{Edit, escape};
+use crate::workspace::{Edit, Workspace, escape};
 
 /// Between the time of a file and that of a result, which flakelab hears of a little later.
 const SLACK: Duration = Duration::from_millis(100);
@@ -24,44 +24,53 @@ pub(super) struct Backstop {
     has_told: bool,
 }
 
-impl Engine<'_> {
-    pub(super) fn check_the_checkout(&mut self, trials: &[Trial], runs: &[Run]) -> Result<()> {
-        let mut edits = self.workspace.edits();
-        edits.retain(|edit| self.backstop.cleared.insert(edit.path.clone()));
+impl Backstop {
+    /// What has changed in the checkout for the first time.
+    pub fn news(&mut self, workspace: &Workspace) -> Vec<Edit> {
+        let mut edits = workspace.edits();
+        edits.retain(|edit| self.cleared.insert(edit.path.clone()));
+        edits
+    }
+
+    /// `runs` are those that may have been under way. Nothing else may be running.
+    pub fn check(&mut self, engine: &Engine, edits: &[Edit], runs: &[(&Trial, &Run)]) -> Result<()> {
         let paths: Vec<_> = edits.iter().map(|edit| edit.path.as_path()).collect();
-        for (trial, run) in trials.iter().zip(runs) {
-            let suspects = running_at(run, &edits);
-            let Some(first) = self.changed_by(trial, &suspects, &paths)? else { continue };
-            let changes = |tests: &[TestId]| Ok(self.changed_by(trial, tests, &[&first])?.is_some());
-            let culprits = shrink(&suspects, 1, |lists| lists.iter().map(|it| changes(it)).collect::<Result<_>>())?;
-            let who = self.suite.names(&culprits).join(" and ");
+        for (trial, run) in runs {
+            let suspects = running_at(run, edits);
+            let Some(first) = engine.changed_by(trial, &suspects, &paths)? else { continue };
+            let changes = |tests: &[TestId]| anyhow::Ok(engine.changed_by(trial, tests, &[&first])?.is_some());
+            let who = engine.suite.names(&try_shrink(&suspects, changes)?).join(" and ");
             return Err(escape(format!("{who} changed {} in the checkout", first.display())).into());
         }
         // What was removed or written once and for all cannot be pinned on anyone.
         let is_news = |edit: &&Edit| !edit.is_new && !edit.path.starts_with(".git");
-        if let Some(edit) = edits.iter().find(is_news).filter(|_| !self.backstop.has_told) {
-            self.backstop.has_told = true;
-            let running: Vec<_> = runs.iter().flat_map(|run| running_at(run, std::slice::from_ref(edit))).collect();
+        if let Some(edit) = edits.iter().find(is_news).filter(|_| !self.has_told) {
+            self.has_told = true;
+            let running: Vec<_> =
+                runs.iter().flat_map(|(_, run)| running_at(run, std::slice::from_ref(edit))).collect();
             let during = match running.first() {
                 Some(&test) if running.iter().all(|&it| it == test) => {
-                    format!(" while {} ran", self.suite.tests[test].name)
+                    format!(" while {} ran", engine.suite.tests[test].name)
                 }
                 _ => String::new(),
             };
             let path = edit.path.display();
-            self.progress
+            engine
+                .progress
                 .say(format!("{path} changed in the checkout{during}. Trials go on with the files as they were."));
         }
         Ok(())
     }
+}
 
+impl Engine<'_> {
     /// One of `paths` that changes whenever these tests run, and only then.
     fn changed_by(&self, like: &Trial, tests: &[TestId], paths: &[&Path]) -> Result<Option<PathBuf>> {
         let trial = Trial { conditions: like.conditions.clone(), fresh: like.fresh, ..Trial::of(tests.to_vec()) };
         let mut paths = if tests.is_empty() { Vec::new() } else { paths.to_vec() };
         let edited = || self.workspace.edits().into_iter().map(|edit| edit.path).collect::<HashSet<_>>();
         for _ in 0..ROUNDS {
-            if paths.is_empty() || !self.may_go_on() {
+            if paths.is_empty() || self.workspace.halt.is_due() {
                 return Ok(None);
             }
             let began = Instant::now();
@@ -69,7 +78,7 @@ impl Engine<'_> {
             let during = edited();
             paths.retain(|&path| during.contains(path));
             let pause = Instant::now() + began.elapsed();
-            while !paths.is_empty() && Instant::now() < pause && self.may_go_on() {
+            while !paths.is_empty() && Instant::now() < pause && !self.workspace.halt.is_due() {
                 std::thread::sleep(Duration::from_millis(10));
                 let meanwhile = edited();
                 paths.retain(|&path| !meanwhile.contains(path));

@@ -1,7 +1,7 @@
 //! Every finished trial, appended to a file, so that a hunt which is resumed need not run it again.
 //!
-//! A hunt's choices follow from its seed and from the results so far. Given the same results, it asks for the same
-//! trials, so resuming is starting again with the journal answering for as long as it can.
+//! A hunt's choices follow from its seed and from the answers so far. Given the same answers in the same order, it
+//! asks for the same trials, so resuming is starting again with the journal answering for as long as it can.
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt::Debug;
@@ -9,29 +9,44 @@ use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
+use flakelab_diagnosis::Ticket;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// After a line of the caller's own, each line is a digest of what was asked, whether it ran alone, and the answer.
+/// After a line of the caller's own, each line is a digest of what was asked, its ticket, and the answer.
 #[derive(Default)]
 pub struct Journal {
     /// None once it cannot be written. The hunt matters more than being able to resume it.
-    file: Mutex<Option<BufWriter<File>>>,
-    answers: Mutex<HashMap<u64, VecDeque<Answer>>>,
+    file: Option<BufWriter<File>>,
+    lines: HashMap<u64, VecDeque<Line>>,
 }
 
-struct Answer {
-    ran_alone: bool,
-    json: Box<[u8]>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Question {
+    pub ticket: Ticket,
+    digest: u64,
+}
+
+struct Line {
+    offset: usize,
+    ticket: Ticket,
+    answer: Box<[u8]>,
+}
+
+impl Question {
+    pub fn new(ticket: Ticket, work: &impl Debug) -> Self {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(format!("{work:?}").as_bytes());
+        Self { ticket, digest: hasher.finish() }
+    }
 }
 
 impl Journal {
     pub fn create(path: &Path, header: &impl Serialize) -> io::Result<Self> {
         let mut file = BufWriter::new(File::create(path)?);
         write_line(&mut file, header)?;
-        Ok(Self { file: Some(file).into(), ..Self::default() })
+        Ok(Self { file: Some(file), ..Self::default() })
     }
 
     pub fn header<H: DeserializeOwned>(path: &Path) -> io::Result<H> {
@@ -42,43 +57,40 @@ impl Journal {
 
     /// Reads the answers, and goes on after the last whole one.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (mut reader, mut line) = (BufReader::new(File::open(path)?), Vec::new());
-        let mut length = reader.skip_until(b'\n')?;
-        let mut answers: HashMap<u64, VecDeque<Answer>> = HashMap::new();
-        while reader.read_until(b'\n', &mut line)? > 0 {
-            let Some((key, answer)) = parse(&line) else { break };
-            answers.entry(key).or_default().push_back(answer);
-            length += std::mem::take(&mut line).len();
+        let (mut reader, mut bytes) = (BufReader::new(File::open(path)?), Vec::new());
+        let mut offset = reader.skip_until(b'\n')?;
+        let mut lines: HashMap<u64, VecDeque<Line>> = HashMap::new();
+        while reader.read_until(b'\n', &mut bytes)? > 0 {
+            let Some((digest, line)) = parse(&bytes, offset) else { break };
+            lines.entry(digest).or_default().push_back(line);
+            offset += std::mem::take(&mut bytes).len();
         }
-        let file = File::options().append(true).open(path).and_then(|file| file.set_len(length as u64).map(|()| file));
-        Ok(Self { file: file.ok().map(BufWriter::new).into(), answers: answers.into() })
+        let file = File::options().append(true).open(path).and_then(|file| file.set_len(offset as u64).map(|()| file));
+        Ok(Self { file: file.ok().map(BufWriter::new), lines })
     }
 
     /// How many answers have not been asked for yet.
     pub fn answers(&self) -> usize {
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner).values().map(VecDeque::len).sum()
+        self.lines.values().map(VecDeque::len).sum()
     }
 
-    /// Each answer is given once, so that a trial which is repeated on purpose is not counted twice.
-    pub(super) fn take<T: DeserializeOwned>(&self, question: &impl Debug, must_run_alone: bool) -> Option<T> {
-        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        let alike = if answers.is_empty() { None } else { answers.get_mut(&key(question)) }?;
-        let answer = alike.remove(alike.iter().position(|answer| answer.ran_alone || !must_run_alone)?)?;
-        serde_json::from_slice(&answer.json).ok()
+    /// The earliest answer to any of the questions. Each is given once, so that a trial which is repeated on purpose
+    /// is not counted twice.
+    pub(super) fn take<T: DeserializeOwned>(&mut self, asked: impl Iterator<Item = Question>) -> Option<(Question, T)> {
+        let asked = (!self.lines.is_empty()).then_some(asked)?;
+        let known = asked.filter_map(|question| Some((question, self.lines.get(&question.digest)?.front()?)));
+        let (question, _) = known.min_by_key(|(question, line)| (line.offset, line.ticket != question.ticket))?;
+        let alike = self.lines.get_mut(&question.digest)?;
+        let line = alike.pop_front()?;
+        if alike.is_empty() {
+            self.lines.remove(&question.digest);
+        }
+        Some((question, serde_json::from_slice(&line.answer).ok()?))
     }
 
-    pub(super) fn record(&self, question: &impl Debug, ran_alone: bool, answer: &impl Serialize) {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.take_if(|file| {
-            write!(file, "{} {ran_alone} ", key(question)).and_then(|()| write_line(file, answer)).is_err()
-        });
+    pub(super) fn record(&mut self, Question { ticket, digest }: Question, answer: &impl Serialize) {
+        self.file.take_if(|file| write!(file, "{digest} {ticket} ").and_then(|()| write_line(file, answer)).is_err());
     }
-}
-
-fn key(question: &impl Debug) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(format!("{question:?}").as_bytes());
-    hasher.finish()
 }
 
 fn write_line(file: &mut BufWriter<File>, content: &impl Serialize) -> io::Result<()> {
@@ -87,10 +99,10 @@ fn write_line(file: &mut BufWriter<File>, content: &impl Serialize) -> io::Resul
     file.flush()
 }
 
-fn parse(line: &[u8]) -> Option<(u64, Answer)> {
+fn parse(line: &[u8], offset: usize) -> Option<(u64, Line)> {
     let mut words = str::from_utf8(line.strip_suffix(b"\n")?).ok()?.splitn(3, ' ');
-    let (key, ran_alone) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-    Some((key, Answer { ran_alone, json: words.next()?.as_bytes().into() }))
+    let (digest, ticket) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+    Some((digest, Line { offset, ticket, answer: words.next()?.as_bytes().into() }))
 }
 
 #[cfg(test)]
@@ -98,20 +110,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_journal_that_is_cut_anywhere_keeps_its_whole_lines_and_goes_on() {
+    fn a_journal_that_is_cut_anywhere_keeps_its_whole_lines_and_their_order_and_goes_on() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
-        let journal = Journal::create(&path, &"header").unwrap();
-        (0..3).for_each(|answer| journal.record(&"question", false, &answer));
+        let asked = [(1, "a"), (2, "b"), (3, "a"), (4, "c")].map(|(ticket, work)| Question::new(ticket, &work));
+        let (mut journal, answered) = (Journal::create(&path, &"header").unwrap(), [asked[2], asked[1], asked[0]]);
+        answered.iter().for_each(|&question| journal.record(question, &question.ticket));
         let whole = std::fs::read(&path).unwrap();
         for length in "\"header\"\n".len()..=whole.len() {
             std::fs::write(&path, &whole[..length]).unwrap();
-            Journal::open(&path).unwrap().record(&"question", true, &9);
-            let journal = Journal::open(&path).unwrap();
-            assert_eq!(journal.take(&"question", true), Some(9));
+            Journal::open(&path).unwrap().record(asked[3], &4);
+            let mut journal = Journal::open(&path).unwrap();
             let kept = whole[..length].iter().filter(|&&byte| byte == b'\n').count() - 1;
-            let answers: Vec<usize> = std::iter::from_fn(|| journal.take(&"question", false)).collect();
-            assert_eq!(answers, (0..kept).collect::<Vec<_>>());
+            let answers: Vec<(Question, Ticket)> = std::iter::from_fn(|| journal.take(asked.into_iter())).collect();
+            assert_eq!(
+                answers,
+                answered[..kept].iter().chain([&asked[3]]).map(|&it| (it, it.ticket)).collect::<Vec<_>>()
+            );
         }
     }
 }

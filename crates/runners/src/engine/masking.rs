@@ -31,8 +31,9 @@ pub(super) fn mask_run(run: &mut Run, job: &Job) {
             failure.message = shortened(&message(&failure.message), LONGEST_MESSAGE);
             failure.transcript = message(&failure.transcript);
         }
-        if let Some(habits) = &mut result.habits {
-            let names = [&mut habits.holds, &mut habits.reads, &mut habits.leaks, &mut habits.cleans];
+        if let Some(observations) = &mut result.observations {
+            let names =
+                [&mut observations.holds, &mut observations.reads, &mut observations.leaks, &mut observations.cleans];
             names.into_iter().flatten().for_each(|name| mask(name, Kind::Id));
         }
     }

@@ -3,10 +3,9 @@
 //! Any other file that a test leaves there, such as a log or a cache, stays as it would after the user's own run.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::PoisonError;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Patience, Run, TestId, Trial, shrink};
+use flakelab_diagnosis::{Run, TestId, TimeoutPolicy, Trial, try_shrink};
 
 use super::Engine;
 
@@ -44,15 +43,15 @@ impl Engine<'_> {
         let creations = self.workspace.writes().creations;
         let mut signatures = HashSet::new();
         let is_unchecked = |&test: &TestId| {
-            let mut checked = self.checked_for_pollution.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut checked = self.checked_for_pollution.lock();
             checked.insert(test, creations).unwrap_or(0) < creations
         };
         let failed =
             run.results.iter().filter(|it| it.outcome.failure().is_some_and(|it| signatures.insert(&it.signature)));
         for test in failed.map(|result| result.test).filter(is_unchecked).take(MOST_CHECKED) {
-            let patience = if trial.patience == Patience::First { Patience::Usual } else { trial.patience };
+            let timeout = if trial.timeout == TimeoutPolicy::First { TimeoutPolicy::Usual } else { trial.timeout };
             let (collect, conditions) = (trial.collect.clone(), trial.conditions.clone());
-            let alone = Trial { collect, conditions, fresh: trial.fresh, patience, ..Trial::of([test]) };
+            let alone = Trial { collect, conditions, fresh: trial.fresh, timeout, ..Trial::of([test]) };
             let _no_other_trial = self.outside.write();
             let polluters = self.polluters_of(job, &alone)?;
             if !polluters.is_empty() {
@@ -76,10 +75,14 @@ impl Engine<'_> {
             anyhow::Ok(run?.outcome(alone.tests[0]).passed())
         };
         for _ in 0..2 {
-            if suspects.is_empty() || !self.may_go_on() || passes_without(&[])? || !passes_without(&suspects)? {
+            if suspects.is_empty()
+                || self.workspace.halt.is_due()
+                || passes_without(&[])?
+                || !passes_without(&suspects)?
+            {
                 return Ok(Vec::new());
             }
         }
-        shrink(&suspects, 1, |lists| lists.iter().map(|tests| passes_without(tests)).collect())
+        try_shrink(&suspects, passes_without)
     }
 }

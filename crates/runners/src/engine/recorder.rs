@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use flakelab_diagnosis::{Failure, FailureKind, Outcome, Run, TestId, TestResult, Trial};
 
-use super::knowledge::Knowledge;
+use super::stats::TestStats;
 use super::{Limits, Progress};
 use crate::process::{Halt, Heard, Process};
 use crate::workspace::Tripwire;
@@ -15,7 +15,7 @@ const WINDING_DOWN: Duration = Duration::from_secs(30);
 
 pub struct Recorder<'a> {
     pub run: Run,
-    pub knowledge: &'a Knowledge,
+    pub stats: &'a TestStats,
     pub halt: &'a Halt,
     trial: &'a Trial,
     tripwire: Option<Tripwire>,
@@ -41,7 +41,7 @@ impl<'a> Recorder<'a> {
     pub(super) fn new(
         trial: &'a Trial,
         tripwire: Option<Tripwire>,
-        knowledge: &'a Knowledge,
+        stats: &'a TestStats,
         limits: &'a Limits,
         halt: &'a Halt,
         progress: &'a dyn Progress,
@@ -50,7 +50,7 @@ impl<'a> Recorder<'a> {
         let (run, running) = (Run { began: Some(SystemTime::now()), ..Run::default() }, Vec::new());
         Self {
             run,
-            knowledge,
+            stats,
             halt,
             trial,
             tripwire,
@@ -95,7 +95,7 @@ impl<'a> Recorder<'a> {
             process: self.process + worker,
             started,
             duration,
-            habits: None,
+            observations: None,
         });
         self.progress.test_ended();
     }
@@ -106,7 +106,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn limit(&self, test: TestId) -> Duration {
-        self.knowledge.time_limit(test, self.trial, self.limits)
+        self.stats.time_limit(test, self.trial, self.limits)
     }
 
     /// The next line from `process`, or nothing if a test is overdue or the trial has to start again.
@@ -117,7 +117,7 @@ impl<'a> Recorder<'a> {
         let deadlines = self.running.iter().filter_map(|running| Some(running.since? + self.limit(running.test)));
         let is_done = self.run.results.len() >= self.trial.tests.len() + self.trial.earlier.len();
         let idle =
-            if is_done { WINDING_DOWN } else { self.limits.timeout.max(WINDING_DOWN) + self.knowledge.start_up * 10 };
+            if is_done { WINDING_DOWN } else { self.limits.timeout.max(WINDING_DOWN) + self.stats.start_up * 10 };
         process.listen(deadlines.min().unwrap_or(self.last_heard + idle), self.halt)
     }
 
@@ -136,6 +136,7 @@ impl<'a> Recorder<'a> {
                     Failure {
                         kind: FailureKind::Hang,
                         signature: "hang".into(),
+                        location: None,
                         message,
                         transcript: transcript.into(),
                     },
@@ -151,7 +152,13 @@ impl<'a> Recorder<'a> {
             let message = format!("its process {how}");
             self.cut_short(
                 test,
-                Failure { kind: FailureKind::Crash, signature: how.into(), message, transcript: transcript.into() },
+                Failure {
+                    kind: FailureKind::Crash,
+                    signature: how.into(),
+                    location: None,
+                    message,
+                    transcript: transcript.into(),
+                },
             );
         }
         self.running.clear();

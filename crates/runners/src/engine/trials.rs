@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::process::Command;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Cause, Probe, Run, Setting, Suite, TestId, Trial, UserError};
+use flakelab_diagnosis::{Answer, Cause, Probe, Run, Setting, Suite, TestId, Trial, UserError, Work};
 
 use super::masking::mask_run;
 use super::{Engine, Recorder};
@@ -34,7 +34,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn recorder<'r>(&'r self, job: &Job, trial: &'r Trial) -> Recorder<'r> {
-        Recorder::new(trial, job.tripwire(), &self.knowledge, &self.limits, &self.workspace.halt, self.progress)
+        Recorder::new(trial, job.tripwire(), &self.stats, &self.limits, &self.workspace.halt, self.progress)
     }
 
     /// Puts the files back and runs the user's reset command.
@@ -105,7 +105,7 @@ impl Engine<'_> {
             if rest.tests.is_empty() {
                 break;
             }
-            if self.knowledge.early_fixtures(&Trial::of([rest.tests[0]])) != trial.early_fixtures {
+            if self.stats.early_fixtures(&Trial::of([rest.tests[0]])) != trial.early_fixtures {
                 rest.early_fixtures.clear();
             }
             self.prepare(job)?;
@@ -118,15 +118,21 @@ impl Engine<'_> {
     }
 }
 
-pub(super) fn describe(suite: &Suite, trial: &Trial, run: &Run) -> String {
+pub(super) fn describe(suite: &Suite, work: &Work, answer: &Answer) -> String {
+    let trial = work.trial();
     let mut parts = vec![match &trial.tests[..] {
-        few if (1..=3).contains(&few.len()) => {
-            few.iter().map(|&test| suite.tests[test].short_name()).collect::<Vec<_>>().join(", ")
-        }
+        [] => "getting ready".into(),
+        few if few.len() <= 3 => few.iter().map(|&test| suite.tests[test].short_name()).collect::<Vec<_>>().join(", "),
         many => format!("{} tests", many.len()),
     }];
     parts.extend((!trial.conditions.is_empty()).then(|| format!("with {}", trial.conditions)));
     parts.extend(trial.parallel.as_ref().map(|parallel| format!("{parallel:?}")));
     parts.extend((trial.probe != Probe::None).then(|| format!("{:.100}", format!("{:?}", trial.probe))));
-    format!("{}: {} failed", parts.join(" "), run.results.iter().filter(|result| result.outcome.failed()).count())
+    parts.extend(trial.exclusive.then(|| "with no other trial".into()));
+    let (what, held) = (parts.join(" "), answer.commands.iter().flatten());
+    match (work, &answer.commands[..]) {
+        (Work::Commands(_), [Some(command)]) => command.clone(),
+        (Work::Commands(_), all) => format!("{what}: {} of {} commands did as claimed", held.count(), all.len()),
+        _ => format!("{what}: {} failed", answer.run.results.iter().filter(|result| result.outcome.failed()).count()),
+    }
 }

@@ -3,11 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, Test, Uncollected, UserError};
+use flakelab_diagnosis::{Capabilities, Cause, Dimension, Setting, Skipped, Suite, Test, Uncollected, UserError};
 
 use super::arguments::{Arguments, split_selection};
 use super::toolchain::{Package, Toolchain, first_error};
@@ -66,7 +65,6 @@ impl Go {
             packages: Vec::new(),
             package_of: Vec::new(),
             project: workspace.project.clone(),
-            keeps_packages_apart: options.keeps_packages_apart,
         };
         for ((package, plain), raced) in packages.into_iter().zip(plain).zip(raced) {
             let unit = package.import_path.clone();
@@ -76,13 +74,7 @@ impl Go {
                     why: format!("-race was skipped for {unit}: {error}"),
                 });
             }
-            let built = plain.map(|plain| Built {
-                package,
-                plain,
-                raced: raced.ok(),
-                ids: HashMap::new(),
-                turn: Mutex::default(),
-            });
+            let built = plain.map(|plain| Built { package, plain, raced: raced.ok(), ids: HashMap::new() });
             let listed = match built {
                 Ok(built) => go.list(workspace, &built, selected)?.map(|names| (built, names)),
                 Err(error) => Err(error),
@@ -155,6 +147,8 @@ fn suite(toolchain: &Toolchain, options: &Options, in_place: bool) -> Suite {
         // Go takes only the names of zones, and has a database of its own to fall back on.
         zones: surroundings::zone_names(),
         ambient: surroundings::ambient(),
+        schedules: vec![Setting::Race, Setting::Race, Setting::Procs(1), Setting::Procs(16)],
+        capabilities: Capabilities { isolates_units: true, ..Capabilities::default() },
         ..Suite::default()
     };
     let mut skip = |dimension, why: &str| suite.skipped.push(Skipped { dimension, why: why.into() });

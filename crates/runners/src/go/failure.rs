@@ -55,7 +55,14 @@ pub fn failure(output: &str, otherwise: &str) -> Failure {
         let (signature, message) = last.unwrap_or_else(|| (otherwise.into(), otherwise.into()));
         (FailureKind::Error, signature, message)
     };
-    Failure { kind, signature, message, transcript: output.into() }
+    let place = signature.split_once(".go:").and_then(|(file, line)| Some((format!("{file}.go"), line.parse().ok()?)));
+    Failure {
+        kind,
+        location: place.map(|(file, line)| flakelab_diagnosis::Location { file, line }),
+        signature,
+        message,
+        transcript: output.into(),
+    }
 }
 
 /// The lines that Go has indented below one that ends in a colon. Of testify's table, the error and the message.

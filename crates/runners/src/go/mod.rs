@@ -12,11 +12,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Conditions, Setting, Suite, TestId, Trial, Uncollected};
+use flakelab_diagnosis::{Conditions, Outcome, Setting, Suite, TestId, Trial, Uncollected};
 use flakelab_secrets::conceal;
 
 use self::arguments::{Arguments, pattern};
@@ -38,8 +37,6 @@ pub struct Options {
     pub go: Option<PathBuf>,
     /// Whether to build with the race detector too.
     pub race: bool,
-    /// Go tests cannot be watched for the services that they use. `go test` never runs one package twice at once.
-    pub keeps_packages_apart: bool,
 }
 
 pub struct Go {
@@ -52,7 +49,6 @@ pub struct Go {
     /// By test.
     package_of: Vec<usize>,
     project: Project,
-    keeps_packages_apart: bool,
 }
 
 struct Built {
@@ -60,7 +56,6 @@ struct Built {
     plain: Binary,
     raced: Option<Binary>,
     ids: HashMap<String, TestId>,
-    turn: Mutex<()>,
 }
 
 impl Go {
@@ -109,12 +104,18 @@ impl Go {
         recorder: &mut Recorder,
     ) -> Result<()> {
         let command = self.test_command(job, built, tests, conditions)?;
-        let _turn = self.keeps_packages_apart.then(|| built.turn.lock().unwrap_or_else(PoisonError::into_inner));
         recorder.next_process();
         let before = recorder.run.results.len();
         let mut reader = Reader::new(&built.ids, true);
         let status = reader.follow(&mut Process::capture(command)?, recorder)?;
         let Some(status) = status.filter(|status| !status.success()) else { return Ok(()) };
+        let folder = pathdiff::diff_paths(&built.package.dir, self.project.directory()).unwrap_or_default();
+        for result in &mut recorder.run.results[before..] {
+            if let Outcome::Failed(failure) = &mut result.outcome {
+                // Go gives only the file's name.
+                failure.location.iter_mut().for_each(|it| it.file = folder.join(&it.file).to_string_lossy().into());
+            }
+        }
         let (results, unit) = (&recorder.run.results[before..], built.package.import_path.clone());
         if results.is_empty() {
             recorder.run.uncollected.push(Uncollected { unit, error: first_error(&reader.rest) });
@@ -208,10 +209,6 @@ impl Runner for Go {
         syntax::go()
     }
 
-    fn is_exclusive(&self) -> bool {
-        self.keeps_packages_apart && self.packages.len() == 1
-    }
-
     fn plain_command(&self, job: &mut Job, trial: &Trial) -> Result<Option<String>> {
         let package = self.package_of[trial.tests[0]];
         let built = &self.packages[package];
@@ -243,7 +240,6 @@ impl Runner for Go {
 
     fn observe(&self, job: &mut Job, trial: &Trial, command: &str, recorder: &mut Recorder) -> Result<Option<i32>> {
         let built = &self.packages[self.package_of[trial.tests[0]]];
-        let _turn = built.turn.lock().unwrap_or_else(PoisonError::into_inner);
         recorder.next_process();
         let mut reader = Reader::new(&built.ids, false);
         let status = reader.follow(&mut Process::capture(job.for_tests(job.shell(command)))?, recorder)?;

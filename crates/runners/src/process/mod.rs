@@ -30,6 +30,7 @@ const LONGEST_OUTPUT: usize = 64 << 20;
 pub struct Halt {
     pub interrupted: Arc<AtomicBool>,
     pub deadline: Option<Instant>,
+    pub is_abandoned: Arc<AtomicBool>,
 }
 
 impl Halt {
@@ -37,8 +38,15 @@ impl Halt {
         self.interrupted.load(Ordering::Relaxed)
     }
 
+    /// No answer is wanted any more.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
+    }
+
     pub fn is_due(&self) -> bool {
-        self.is_interrupted() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.is_interrupted()
+            || self.is_abandoned.load(Ordering::Relaxed)
+            || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flakelab_diagnosis::{Cause, Dimension, Skipped, Suite, UserError};
+use flakelab_diagnosis::{Capabilities, Cause, Dimension, Skipped, Suite, UserError};
 use flakelab_secrets::conceal;
 
 use super::interpreter::Interpreter;
@@ -61,10 +61,16 @@ impl Pytest {
             zones: surroundings::zones(),
             locales: locales.0,
             ambient: surroundings::ambient(),
-            watchable: true,
+            schedules: Vec::new(),
             draws_at_import: facts.draws_at_import,
-            forks,
-            services_may_overlap: facts.uses_workers || options.share_services,
+            capabilities: Capabilities {
+                observes: true,
+                isolates_units: false,
+                repeats: true,
+                has_workers: true,
+                forks,
+                services_may_overlap: facts.uses_workers || options.share_services,
+            },
             start_up,
             trial_overhead: if forks {
                 Duration::from_millis(8) + Duration::from_micros(facts.kilobytes / 20)
@@ -74,7 +80,7 @@ impl Pytest {
             skipped: Vec::new(),
         };
         rule_out(&mut suite, &facts, &locales.1, workspace.project.in_place);
-        Ok(Self::new(launcher, suite, groups, server, workspace.jobs() + workspace.spare_jobs(), options.fork))
+        Ok(Self::new(launcher, suite, groups, server, options.fork))
     }
 }
 

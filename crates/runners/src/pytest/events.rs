@@ -59,14 +59,16 @@ impl Pytest {
                     recorder.ended(test, outcome, worker);
                 }
             }
-            Event::Habits(habits) => results.last_mut().into_iter().for_each(|last| last.habits = Some(habits.clone())),
+            Event::Observations(observations) => {
+                results.last_mut().into_iter().for_each(|last| last.observations = Some(observations.clone()))
+            }
             Event::Changed { tests, leaks, cleans } => {
                 let first = results.len().saturating_sub(tests);
                 for (nth, result) in results[first..].iter_mut().enumerate() {
-                    let habits = result.habits.get_or_insert_default();
-                    habits.leaks.extend(leaks.iter().cloned());
-                    habits.cleans.extend(cleans.iter().cloned());
-                    habits.leaks_with_previous = nth > 0;
+                    let observations = result.observations.get_or_insert_default();
+                    observations.leaks.extend(leaks.iter().cloned());
+                    observations.cleans.extend(cleans.iter().cloned());
+                    observations.leaks_with_previous = nth > 0;
                 }
             }
             Event::Changes(changes) => recorder.run.changes = changes,

@@ -13,8 +13,8 @@ mod workers;
 
 use std::collections::HashMap;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -24,7 +24,7 @@ use flakelab_secrets::conceal;
 use self::events::Ending;
 use self::launch::{Launcher, Purpose};
 use self::protocol::{Collected, Named, Overlap, Request};
-use self::server::{Key, Server, Stock};
+use self::server::{Key, MOST_KILOBYTES, Server, ServerPool};
 use crate::checks::Syntax;
 use crate::engine::Recorder;
 use crate::workspace::{Job, remove};
@@ -34,8 +34,6 @@ use crate::{Runner, shell};
 const QUICK_START: Duration = Duration::from_millis(700);
 /// How long a worker may stand still, beyond what the other test needs.
 const STALL: Duration = Duration::from_millis(250);
-/// For the first server of every spare job, together.
-const SPARE_KILOBYTES: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -56,18 +54,11 @@ pub struct Pytest {
     units: Vec<String>,
     facts: Collected,
     may_fork: bool,
-    stocks: Vec<Mutex<Stock>>,
+    servers: ServerPool,
 }
 
 impl Pytest {
-    fn new(
-        launcher: Launcher,
-        suite: Suite,
-        groups: Vec<Option<String>>,
-        first: Server,
-        jobs: usize,
-        may_fork: bool,
-    ) -> Self {
+    fn new(launcher: Launcher, suite: Suite, groups: Vec<Option<String>>, first: Server, may_fork: bool) -> Self {
         let ids = suite.ids().map(|id| (suite.tests[id].name.clone(), id)).collect();
         let mut counts = HashMap::new();
         let cases = suite
@@ -76,15 +67,10 @@ impl Pytest {
             .map(|test| *counts.entry(test.function()).and_modify(|count| *count += 1).or_insert(0))
             .collect();
         let (units, facts) = (suite.units(suite.ids()), first.collected.clone());
-        let stocks = (0..jobs).map(|_| Mutex::default()).collect();
+        let servers = ServerPool::default();
+        servers.put_back(0, Some(first));
         let has_groups = groups.iter().any(Option::is_some);
-        let pytest = Self { launcher, suite, ids, cases, groups, has_groups, units, facts, may_fork, stocks };
-        pytest.stock(0).keep(first);
-        pytest
-    }
-
-    fn stock(&self, job: usize) -> MutexGuard<'_, Stock> {
-        self.stocks[job].lock().unwrap_or_else(PoisonError::into_inner)
+        Self { launcher, suite, ids, cases, groups, has_groups, units, facts, may_fork, servers }
     }
 
     /// The files to collect, in the order in which a plain command imports them.
@@ -106,23 +92,21 @@ impl Pytest {
     fn key(&self, trial: &Trial) -> Key {
         let is_whole = match trial.collect {
             Collect::Suite => true,
-            Collect::Any => self.suite.forks && self.suite.start_up < QUICK_START,
+            Collect::Any => self.suite.capabilities.forks && self.suite.start_up < QUICK_START,
             Collect::Also(_) => false,
         };
         let files = (!is_whole).then(|| self.files(trial)).filter(|files| *files != self.launcher.paths);
         Key { conditions: trial.conditions.at_start(), files, fixtures: trial.early_fixtures.clone() }
     }
 
-    fn fits<'a>(&'a self, trial: &'a Trial) -> impl Fn(&Server) -> bool + 'a {
+    fn fits<'a>(&'a self, trial: &'a Trial) -> impl Fn(&Key) -> bool + 'a {
         let key = self.key(trial);
-        move |server| {
+        move |other| {
             let has_its_tests =
                 |files: &Vec<String>| trial.involved().all(|&test| files.contains(&self.suite.tests[test].unit));
-            let has_the_files = server.key.files == key.files
-                || trial.collect == Collect::Any && server.key.files.as_ref().is_none_or(has_its_tests);
-            (&server.key.conditions, &server.key.fixtures) == (&key.conditions, &key.fixtures)
-                && has_the_files
-                && !(trial.fresh && server.has_forked)
+            (&other.conditions, &other.fixtures) == (&key.conditions, &key.fixtures)
+                && (other.files == key.files
+                    || trial.collect == Collect::Any && other.files.as_ref().is_none_or(has_its_tests))
         }
     }
 
@@ -146,14 +130,14 @@ impl Pytest {
             overlap: None,
         };
         if let Some(Parallel::Beside { other, pause, over }) = &trial.parallel {
-            let longest = trial.involved().map(|&test| recorder.knowledge.duration(test)).max().unwrap_or_default();
+            let longest = trial.involved().map(|&test| recorder.stats.duration(test)).max().unwrap_or_default();
             request.elsewhere = vec![named(&[*other])];
             let longest_pause = (STALL + longest).as_secs_f64();
             request.overlap = Some(Overlap { other: self.named(*other).0, pause: *pause, over, longest_pause });
             remove(&job.folder.join("meeting"))?;
             fs::create_dir(job.folder.join("meeting"))?;
         } else {
-            let outside = trial.tests.iter().filter(|&&test| recorder.knowledge.reaches_outside(test));
+            let outside = trial.tests.iter().filter(|&&test| recorder.stats.reaches_outside(test));
             request.exclusive = outside.map(|&test| self.named(test).0).collect();
         }
         if let Some(Parallel::Workers(workers)) = trial.parallel.as_ref().filter(|_| fork) {
@@ -171,7 +155,7 @@ impl Runner for Pytest {
 
     fn run(&self, job: &mut Job, trial: &Trial, recorder: &mut Recorder) -> Result<()> {
         // Forks can pose as workers, but only real ones get a database each.
-        let can_pose = self.suite.forks && !trial.fresh && !recorder.knowledge.uses_service(trial);
+        let can_pose = self.suite.capabilities.forks && !trial.fresh && !recorder.stats.uses_service(trial);
         match trial.parallel {
             Some(Parallel::Beside { other, .. })
                 if trial.tests.iter().any(|&test| self.bundle(test) == self.bundle(other)) =>
@@ -181,7 +165,8 @@ impl Runner for Pytest {
             Some(_) if !can_pose => return self.run_under_xdist(job, trial, recorder),
             _ => {}
         }
-        let prepared = self.stock(job.index).take(self.fits(trial));
+        let fits = self.fits(trial);
+        let prepared = self.servers.take(job.index, |server| fits(&server.key) && !(trial.fresh && server.has_forked));
         let purpose = Purpose::Running(trial.tests.first().map(|&test| self.named(test)));
         let mut server = match prepared {
             Some(server) => job.apply(&server.overlay).map(|()| server)?,
@@ -197,20 +182,22 @@ impl Runner for Pytest {
         let fork = self.may_fork && server.collected.can_fork && !trial.fresh;
         job.empty_log()?;
         server.send(&self.request(job, trial, recorder, fork)?)?;
-        if matches!(self.follow(&mut server.process, recorder)?, Ending::Ready) && fork {
-            self.stock(job.index).keep(server);
-        }
+        let is_ready = matches!(self.follow(&mut server.process, recorder)?, Ending::Ready) && fork;
+        self.servers.put_back(job.index, is_ready.then_some(server));
         Ok(())
     }
 
+    fn process(&self, trial: &Trial) -> Option<u64> {
+        let is_forked = self.suite.capabilities.forks && !trial.fresh;
+        is_forked.then(|| BuildHasherDefault::<DefaultHasher>::default().hash_one(self.key(trial)))
+    }
+
     fn is_prepared(&self, job: usize, trial: &Trial) -> bool {
-        let stock = self.stock(job);
-        let needs_real_workers = trial.parallel.is_some() && trial.fresh;
-        !needs_real_workers && !stock.is_empty() && stock.has(self.fits(trial))
+        self.servers.has(job, self.fits(trial))
     }
 
     fn room_for_spare_jobs(&self) -> usize {
-        (SPARE_KILOBYTES / self.facts.kilobytes.max(1)) as usize
+        (MOST_KILOBYTES / 3 / self.facts.kilobytes.max(1)) as usize
     }
 
     fn is_exclusive(&self) -> bool {
@@ -258,7 +245,7 @@ impl Runner for Pytest {
     }
 
     fn release(&self, job: usize) {
-        self.stock(job).clear();
+        self.servers.release(job);
     }
 }
 

@@ -25,7 +25,7 @@ const FILES: &[(&str, &str)] = &embed![
     "flakelab_pytest/channel.py",
     "flakelab_pytest/entropy.py",
     "flakelab_pytest/fixtures.py",
-    "flakelab_pytest/habits.py",
+    "flakelab_pytest/observations.py",
     "flakelab_pytest/imports.py",
     "flakelab_pytest/inheritance.py",
     "flakelab_pytest/items.py",

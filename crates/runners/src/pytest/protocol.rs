@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use flakelab_diagnosis::{Change, Habits, Outcome, Pause, Probe, Test, Uncollected};
+use flakelab_diagnosis::{Change, Observations, Outcome, Pause, Probe, Test, Uncollected};
 use flakelab_secrets::secrets_mut;
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +69,7 @@ pub enum Event {
         worker: u32,
     },
     /// Of the test that just ended.
-    Habits(Box<Habits>),
+    Observations(Box<Observations>),
     /// By the last so many tests.
     Changed {
         tests: usize,

@@ -1,10 +1,12 @@
-//! A pytest process that has collected its tests and is waiting for trials, and each job's stock of them.
+//! A pytest process that has collected its tests and is waiting for trials, and the pool of them.
 
+use std::collections::HashMap;
 use std::io::{PipeWriter, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flakelab_diagnosis::{Conditions, Uncollected};
+use parking_lot::Mutex;
 
 use super::launch::{Launcher, Purpose};
 use super::protocol::{Collected, Event, Request};
@@ -17,10 +19,11 @@ const LONGEST_COLLECTION: Duration = Duration::from_secs(900);
 const LONGEST_FAREWELL: Duration = Duration::from_secs(20);
 /// Of one job.
 const MOST_SERVERS: usize = 14;
-const MOST_KILOBYTES: u64 = 1_500_000;
+/// Of all servers together.
+pub const MOST_KILOBYTES: u64 = 3_000_000;
 
 /// What a process cannot change once it has started.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub conditions: Conditions,
     /// None for the whole suite.
@@ -89,34 +92,46 @@ impl Drop for Server {
     }
 }
 
-/// The least recently used comes first.
+/// The servers of all jobs, the least recently used first.
 #[derive(Default)]
-pub struct Stock(Vec<Server>);
+pub struct ServerPool {
+    idle: Mutex<Vec<(usize, Server)>>,
+    /// By job.
+    at_work: Mutex<HashMap<usize, Key>>,
+}
 
-impl Stock {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+impl ServerPool {
+    pub fn has(&self, job: usize, fits: impl Fn(&Key) -> bool) -> bool {
+        self.idle.lock().iter().any(|(owner, server)| *owner == job && fits(&server.key))
+            || self.at_work.lock().get(&job).is_some_and(fits)
     }
 
-    pub fn has(&self, fits: impl Fn(&Server) -> bool) -> bool {
-        self.0.iter().any(fits)
+    pub fn take(&self, job: usize, fits: impl Fn(&Server) -> bool) -> Option<Server> {
+        let mut idle = self.idle.lock();
+        let place = idle.iter().rposition(|(owner, server)| *owner == job && fits(server))?;
+        self.at_work.lock().insert(job, idle[place].1.key.clone());
+        Some(idle.remove(place).1)
     }
 
-    pub fn take(&mut self, fits: impl Fn(&Server) -> bool) -> Option<Server> {
-        self.0.iter().rposition(fits).map(|place| self.0.remove(place))
-    }
-
-    pub fn keep(&mut self, server: Server) {
-        self.0.push(server);
-        let kilobytes = |servers: &[Server]| servers.iter().map(|server| server.collected.kilobytes).sum::<u64>();
-        while self.0.len() > MOST_SERVERS || self.0.len() > 2 && kilobytes(&self.0) > MOST_KILOBYTES {
-            let is_pinned = |server: &Server| server.key.conditions.is_empty() && server.key.files.is_none();
-            self.0.remove(self.0.iter().position(|server| !is_pinned(server)).unwrap_or(0));
+    /// None if the job's server is gone. Only the job's own make room, since one that ends may write to its copy.
+    pub fn put_back(&self, job: usize, server: Option<Server>) {
+        let (mut idle, mut ended) = (self.idle.lock(), Vec::new());
+        self.at_work.lock().remove(&job);
+        let own = |idle: &[(usize, Server)]| idle.iter().filter(|(owner, _)| *owner == job).count();
+        let is_spare =
+            |(owner, it): &(usize, Server)| *owner == job && !(it.key.conditions.is_empty() && it.key.files.is_none());
+        while (own(&idle) >= MOST_SERVERS
+            || idle.iter().map(|(_, it)| it.collected.kilobytes).sum::<u64>() > MOST_KILOBYTES)
+            && let Some(place) = idle.iter().position(is_spare)
+        {
+            ended.push(idle.remove(place));
         }
+        idle.extend(server.map(|server| (job, server)));
+        drop(idle);
     }
 
-    pub fn clear(&mut self) {
-        self.0.iter_mut().for_each(Server::say_goodbye);
-        self.0.clear();
+    pub fn release(&self, job: usize) {
+        let mut own: Vec<_> = self.idle.lock().extract_if(.., |(owner, _)| *owner == job).collect();
+        own.iter_mut().for_each(|(_, server)| server.say_goodbye());
     }
 }

@@ -40,7 +40,7 @@ impl Pytest {
             let free = (0..lists.len()).min_by_key(|&worker| lists[worker].0).unwrap_or(0);
             for &test in neighbours {
                 let (load, list) = &mut lists[*placed.entry(self.bundle(test)).or_insert(free)];
-                *load += recorder.knowledge.duration(test);
+                *load += recorder.stats.duration(test);
                 list.push(test);
             }
         }

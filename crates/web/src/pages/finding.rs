@@ -1,6 +1,6 @@
 //! A hunt's findings: on a test's page, and as a page that stands alone.
 
-use flakelab_diagnosis::report::words::{causes, caveats, facts, groups, headline, totals};
+use flakelab_diagnosis::report::words::{causes, caveats, facts, headline, totals};
 use flakelab_diagnosis::report::{Explanation, Finding, Report};
 use maud::{Markup, PreEscaped, html};
 
@@ -21,7 +21,7 @@ pub fn hunt_page(report: &Report) -> String {
             (tile("flaky", verdicts.flaky, "flaky")) (tile("", verdicts.environment_dependent, "environment-dependent"))
             (tile("regressed", verdicts.deterministic_fail, "broken")) (tile("", verdicts.inconclusive, "inconclusive"))
         }
-        @for group in groups(report) { section.card { (finding(group, true)) } }
+        @for group in report.groups() { section.card { (finding(group, true)) } }
         @for (label, caveat) in caveats(report) { p.quiet { strong { (label) ": " } (caveat) } }
     };
     document("Hunt", assets, html! {}, content).into_string()

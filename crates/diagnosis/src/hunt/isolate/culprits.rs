@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::probing::{Prober, Want};
-use super::search::fewest_settings;
-use crate::hunt::sightings::Sighting;
+use super::settings::fewest_settings;
+use crate::hunt::allowance::Allowance;
+use crate::hunt::case::Want;
+use crate::hunt::prober::Prober;
+use crate::hunt::scan_results::ScanResult;
 use crate::shrink::shrink;
-use crate::{Parallel, Stop, TestId, Trial};
+use crate::{Parallel, TestId, Trial};
 
 /// The most replays of a long list of tests for one candidate.
 const LONG_REPLAYS: u32 = 8;
@@ -15,63 +17,63 @@ const SINGLES: usize = 6;
 /// How often the candidate is tried along each job's part of a long list.
 const CHECKPOINTS: usize = 16;
 
-pub fn by_order(prober: &mut Prober, sighting: &Sighting, want: &Want, tries: u32) -> Result<Option<Trial>, Stop> {
+pub async fn by_order(prober: &mut Prober<'_, '_>, result: &ScanResult, want: &Want, tries: u32) -> Option<Trial> {
     let base = prober.base();
-    let conditions = &sighting.trial().conditions;
+    let conditions = &result.trial().conditions;
     let contexts = if conditions.is_empty() { vec![base.clone()] } else { vec![base.clone(), base.under(conditions)] };
-    if sighting.trial().parallel.is_some() {
+    if result.trial().parallel.is_some() {
         // Order seldom explains these, and only the whole lists can rule it out.
         let replays: Vec<_> =
-            whole_lists(prober.test, sighting).iter().map(|list| base.under(conditions).after(list)).collect();
-        if !prober.judge(&replays, want)?.contains(&true) {
-            return Ok(None);
+            whole_lists(prober.test, result).iter().map(|list| base.under(conditions).after(list)).collect();
+        if !prober.judge(&replays, want).await.contains(&true) {
+            return None;
         }
     }
-    for suspects in suspects(prober, sighting, want) {
+    for suspects in suspects(prober, result, want) {
         for context in &contexts {
             let replay = context.after(&suspects);
-            if prober.session.cost(&replay) > prober.session.allowance(0.1) {
+            if prober.session.cost(&replay) > prober.session.allowance(Allowance::ShortReplay) {
                 prober.long_replays += tries;
                 if prober.long_replays > LONG_REPLAYS {
-                    return Ok(None);
+                    return None;
                 }
             }
-            let suspects = match turning_stretch(prober, context, &suspects, want)? {
-                Some(stretch) if prober.shows(&context.after(stretch), want, tries)? => Some(stretch),
-                _ => prober.repeats(&replay, want, tries)?.then_some(&suspects[..]),
+            let suspects = match turning_stretch(prober, context, &suspects, want).await {
+                Some(stretch) if prober.shows(&context.after(stretch), want, tries).await => Some(stretch),
+                _ => prober.repeats(&replay, want, tries).await.then_some(&suspects[..]),
             };
             if let Some(suspects) = suspects {
-                let culprits = fewest_culprits(prober, context, suspects, want, tries.max(2))?;
-                let ordered = base.after(&single_instead(prober, context, &culprits, want)?.unwrap_or(culprits));
-                let needs_settings = *context != base && !prober.shows(&ordered, want, tries.max(2))?;
-                return Ok(Some(if needs_settings {
-                    fewest_settings(prober, &ordered, conditions, want, tries)?
+                let culprits = fewest_culprits(prober, context, suspects, want, tries.max(2)).await;
+                let ordered = base.after(&single_instead(prober, context, &culprits, want).await.unwrap_or(culprits));
+                let needs_settings = *context != base && !prober.shows(&ordered, want, tries.max(2)).await;
+                return Some(if needs_settings {
+                    fewest_settings(prober, &ordered, conditions, want, tries).await
                 } else {
                     ordered
-                }));
+                });
             }
         }
     }
-    Ok(None)
+    None
 }
 
 /// Several culprits may do together what one other test does by itself, which is the simpler thing to fix. It is
 /// likely to have had other victims, or to leak what they leak.
-fn single_instead(
-    prober: &mut Prober,
+async fn single_instead(
+    prober: &mut Prober<'_, '_>,
     context: &Trial,
     culprits: &[TestId],
     want: &Want,
-) -> Result<Option<Vec<TestId>>, Stop> {
+) -> Option<Vec<TestId>> {
     if culprits.len() < 2 {
-        return Ok(None);
+        return None;
     }
-    let session = &prober.session;
-    let leaked: BTreeSet<_> = culprits.iter().flat_map(|&test| &session.habits[test].leaks).collect();
-    let known = session.known_culprits.iter().rev().filter(|known| known.len() == 1).map(|known| known[0]);
+    let (session, known) = (prober.session, prober.session.known_culprits.borrow().clone());
+    let leaked: BTreeSet<_> = culprits.iter().flat_map(|&test| session.observed(test).leaks.clone()).collect();
+    let known = known.iter().rev().filter(|known| known.len() == 1).map(|known| known[0]);
     let leakers =
-        |name: &String| session.suite.ids().filter(|&test| session.habits[test].leaks.contains(name)).collect();
-    let mut alike: Vec<Vec<TestId>> = leaked.into_iter().map(leakers).collect();
+        |name: &String| session.suite.ids().filter(|&test| session.observed(test).leaks.contains(name)).collect();
+    let mut alike: Vec<Vec<TestId>> = leaked.iter().map(leakers).collect();
     // What many tests leak is seldom what matters.
     alike.sort_by_key(Vec::len);
     let mut seen: HashSet<_> = culprits.iter().copied().chain([prober.test]).collect();
@@ -81,56 +83,58 @@ fn single_instead(
         .take(SINGLES)
         .map(|it| context.after(&[it]))
         .collect();
-    Ok(prober.first_showing(&singles, want)?.map(|trial| trial.before().to_vec()))
+    prober.first_showing(&singles, want).await.map(|trial| trial.before().to_vec())
 }
 
 /// Runs the candidate again and again along a long list, and returns the stretch after which its outcome first
 /// turns. That takes one pass, shared among the jobs, where replaying the list and halving it take three.
-fn turning_stretch<'s>(
-    prober: &mut Prober,
+async fn turning_stretch<'s>(
+    prober: &mut Prober<'_, '_>,
     context: &Trial,
     suspects: &'s [TestId],
     want: &Want,
-) -> Result<Option<&'s [TestId]>, Stop> {
-    let (session, test) = (&prober.session, prober.test);
+) -> Option<&'s [TestId]> {
+    let (session, test) = (prober.session, prober.test);
     let checkpoints = CHECKPOINTS * session.options.jobs;
     let is_worth_it = suspects.len() >= checkpoints
-        && session.cost(&context.after(suspects)) > (session.durations[test] + session.set_up) * 2 * checkpoints as u32;
-    if !is_worth_it || !session.suite.watchable || suspects.contains(&test) {
-        return Ok(None);
+        && session.cost(&context.after(suspects)) > session.duration(test) * 2 * checkpoints as u32;
+    if !is_worth_it || !session.suite.capabilities.repeats || suspects.contains(&test) {
+        return None;
     }
     let stretches: Vec<_> = suspects.chunks(suspects.len().div_ceil(checkpoints)).collect();
     let checked = |part: &[&[TestId]]| Trial { ends_at_failure: *want != Want::Pass, ..context.checking_after(part) };
-    let runs = prober.run(&stretches.chunks(CHECKPOINTS).map(checked).collect::<Vec<_>>())?;
+    let runs = prober.run(&stretches.chunks(CHECKPOINTS).map(checked).collect::<Vec<_>>()).await;
     let mut results = stretches
         .chunks(CHECKPOINTS)
         .zip(&runs)
         .flat_map(|(part, run)| part.iter().zip(run.results.iter().filter(|result| result.test == test)));
-    Ok(results.find(|(_, result)| want.is_met_by(&result.outcome)).map(|(&stretch, _)| stretch))
+    results.find(|(_, result)| want.is_met_by(&result.outcome)).map(|(&stretch, _)| stretch)
 }
 
-pub fn fewest_culprits(
-    prober: &mut Prober,
+pub async fn fewest_culprits(
+    prober: &mut Prober<'_, '_>,
     context: &Trial,
     suspects: &[TestId],
     want: &Want,
     tries: u32,
-) -> Result<Vec<TestId>, Stop> {
-    shrink(suspects, tries, |lists| prober.judge(&lists.iter().map(|it| context.after(it)).collect::<Vec<_>>(), want))
+) -> Vec<TestId> {
+    let (ways, after) = (prober.session.options.jobs, |list: &Vec<TestId>| context.after(list));
+    shrink(suspects, ways, tries, async |lists| prober.judge(&lists.iter().map(after).collect::<Vec<_>>(), want).await)
+        .await
 }
 
 /// Lists of tests to put before the candidate: the short, likely ones first, and at last all that ran before it.
-fn suspects(prober: &Prober, sighting: &Sighting, want: &Want) -> Vec<Vec<TestId>> {
+fn suspects(prober: &Prober, result: &ScanResult, want: &Want) -> Vec<Vec<TestId>> {
     let session = &prober.session;
-    let all = ran_before(prober.test, sighting);
+    let all = ran_before(prober.test, result);
     let only = |keep: &dyn Fn(TestId) -> bool| all.iter().copied().filter(|&test| keep(test)).collect::<Vec<_>>();
 
     let present: HashSet<_> = all.iter().collect();
-    let known =
-        session.known_culprits.iter().rev().filter(|culprits| culprits.iter().all(|test| present.contains(test)));
+    let known = session.known_culprits.borrow();
+    let known = known.iter().rev().filter(|culprits| culprits.iter().all(|test| present.contains(test)));
     let mut lists: Vec<_> = known.take(6).cloned().collect();
 
-    let opposite = session.sightings.of(prober.test).filter(|other| match want {
+    let opposite = session.results.of(prober.test).filter(|other| match want {
         Want::Pass => other.outcome().failed(),
         Want::Failure(_) => other.outcome().passed(),
     });
@@ -138,37 +142,37 @@ fn suspects(prober: &Prober, sighting: &Sighting, want: &Want) -> Vec<Vec<TestId
         opposite.flat_map(|other| other.predecessors().map(|ran| ran.test).collect::<Vec<_>>()).collect();
     let is_short = |list: &Vec<TestId>| list.len() * 2 <= all.len();
     lists.extend(
-        [only(&|test| !harmless.contains(&test)), only(&|test| !session.habits[test].leaks.is_empty())]
+        [only(&|test| !harmless.contains(&test)), only(&|test| !session.observed(test).leaks.is_empty())]
             .into_iter()
             .filter(is_short),
     );
     if *want == Want::Pass {
         // The control has to exit 0, so a set-up test that passes is worth more than one that fails.
         let failing: HashSet<_> =
-            sighting.predecessors().filter(|ran| ran.outcome.failed()).map(|ran| ran.test).collect();
+            result.predecessors().filter(|ran| ran.outcome.failed()).map(|ran| ran.test).collect();
         lists.iter_mut().for_each(|list| list.retain(|test| !failing.contains(test)));
         lists.push(only(&|test| !failing.contains(&test)));
     }
-    lists.extend(whole_lists(prober.test, sighting));
+    lists.extend(whole_lists(prober.test, result));
     let mut seen = HashSet::new();
     lists.retain(|list| !list.is_empty() && seen.insert(list.clone()));
     lists
 }
 
 /// All that ran before it, and then also what ran in other workers.
-fn whole_lists(candidate: TestId, sighting: &Sighting) -> Vec<Vec<TestId>> {
-    let mut lists = vec![ran_before(candidate, sighting)];
-    if let Some(Parallel::Workers(_)) = sighting.trial().parallel {
-        lists.push(sighting.finished_elsewhere().map(|ran| ran.test).chain(lists[0].clone()).collect());
+fn whole_lists(candidate: TestId, result: &ScanResult) -> Vec<Vec<TestId>> {
+    let mut lists = vec![ran_before(candidate, result)];
+    if let Some(Parallel::Workers(_)) = result.trial().parallel {
+        lists.push(result.finished_elsewhere().map(|ran| ran.test).chain(lists[0].clone()).collect());
     }
-    lists.extend(sighting.trial().other().map(|&other| vec![other]));
+    lists.extend(result.trial().other().map(|&other| vec![other]));
     lists.retain(|list| !list.is_empty());
     lists.dedup();
     lists
 }
 
-fn ran_before(candidate: TestId, sighting: &Sighting) -> Vec<TestId> {
-    let in_its_process: HashSet<_> = sighting.predecessors().map(|ran| ran.test).chain([candidate]).collect();
-    let earlier = sighting.trial().earlier.iter().copied().filter(|test| !in_its_process.contains(test));
-    earlier.chain(sighting.predecessors().map(|ran| ran.test)).collect()
+fn ran_before(candidate: TestId, result: &ScanResult) -> Vec<TestId> {
+    let in_its_process: HashSet<_> = result.predecessors().map(|ran| ran.test).chain([candidate]).collect();
+    let earlier = result.trial().earlier.iter().copied().filter(|test| !in_its_process.contains(test));
+    earlier.chain(result.predecessors().map(|ran| ran.test)).collect()
 }

@@ -1,158 +1,297 @@
 //! From a test that has failed to the one thing that makes it fail.
 
-mod companions;
+mod cofactors;
 mod confirm;
 mod culprits;
-mod probing;
+mod establish;
 mod search;
+mod settings;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use super::case::{Case, Conclusion, Doubt};
-use super::session::Session;
-use super::sightings::Sighting;
-use crate::stats::Tally;
-use crate::{Cause, Dimension, Failure, FailureKind, Outcome, Patience, Probe, Setting, Stop, TestId, Trial};
+use tracing::debug;
 
-pub use self::probing::{Prober, Want};
+use super::allowance::Allowance;
+use super::case::{Case, Conclusion, Doubt, Factor, Want, is_provoked};
+use super::prober::Prober;
+use super::scan_results::ScanResult;
+use super::session::Session;
+use super::{explain, prove, wording};
+use crate::stats::Tally;
+use crate::{Cause, Dimension, Event, Failure, FailureKind, Probe, Setting, TestId, TimeoutPolicy, Trial};
 
 /// Control runs before anything is changed, so that noise is not blamed on a variable.
-const CONTROL_RUNS: u32 = 2;
-/// How many sightings of one test are looked into.
-const LEADS: usize = 8;
+const CONTROL_RUNS: usize = 2;
+/// How many of one test's results are looked into.
+const MOST_EXAMINED: usize = 8;
+/// For a failure that did not repeat at the first try.
+const FURTHER_TRIES: u32 = 6;
 
-pub fn isolate(session: &mut Session, test: TestId) -> Result<Conclusion, Stop> {
-    let mut sightings: Vec<_> = session.sightings.of(test).collect();
-    sightings.sort_by_cached_key(|sighting| {
-        (
-            // If another test can do what its own first run does, that is the failure that users meet.
-            sighting.predecessors().any(|ran| ran.test == test),
-            sighting.trial().parallel.is_some(),
-            sighting.trial().conditions.at_start().len(),
-            sighting.predecessors().count(),
-        )
-    });
-    let (passes, others): (Vec<_>, Vec<_>) = sightings.into_iter().partition(|sighting| sighting.outcome().passed());
-    let failures: Vec<_> = others.into_iter().filter(|sighting| sighting.outcome().failed()).collect();
-
-    let mut prober = Prober::new(session, test);
-    prober.real_failure = failures.iter().find(|it| it.is_baseline).and_then(|it| it.outcome().failure().cloned());
-    prober.run_controls(if passes.is_empty() { 1 } else { CONTROL_RUNS })?;
-    match prober.noise.clone() {
-        Some(failure) if prober.alone.passes() == 0 => fails_alone(&mut prober, failure, &passes),
-        _ => passes_alone(&mut prober, &failures),
-    }
+/// All that is known about one candidate. It is taken up again whenever the scans have more on it.
+pub struct Investigation<'s, 'a> {
+    prober: Prober<'s, 'a>,
+    /// Those too that commands did not bear out.
+    pub cases: Vec<Case>,
+    examined: HashSet<(u32, u32)>,
+    has_had_last_look: bool,
 }
 
-/// Looks for what makes it fail.
-fn passes_alone(prober: &mut Prober, failures: &[Sighting]) -> Result<Conclusion, Stop> {
-    let mut cases: Vec<Case> = Vec::new();
-    for tries in [1, 6] {
-        for sighting in failures.iter().take(LEADS) {
-            let Some(failure) = sighting.outcome().failure() else { continue };
-            if prober.is_upset_by(sighting.trial()) {
-                continue;
+impl<'s, 'a> Investigation<'s, 'a> {
+    pub fn new(session: &'s Session<'a>, test: TestId) -> Self {
+        Self {
+            prober: Prober::new(session, test),
+            cases: Vec::new(),
+            examined: HashSet::new(),
+            has_had_last_look: false,
+        }
+    }
+
+    pub fn test(&self) -> TestId {
+        self.prober.test
+    }
+
+    /// Whether [`Self::go_on`] has anything to work with.
+    pub fn has_leads(&self) -> bool {
+        let session = self.prober.session;
+        let has_passed = session.results.tally(self.test()).passes() > 0;
+        if self.cases.is_empty() && session.progress.has_scanned.get() {
+            return !self.has_had_last_look || has_passed && !session.conclusions.borrow().contains_key(&self.test());
+        }
+        has_passed && !self.fails_alone() && !self.leads().is_empty()
+    }
+
+    fn fails_alone(&self) -> bool {
+        self.prober.alone.failures > 0 && self.prober.alone.passes() == 0
+    }
+
+    /// The failures that have not been looked into, the simplest first.
+    fn leads(&self) -> Vec<ScanResult> {
+        let session = self.prober.session;
+        // A failure in workers or in a second run may turn out to have a plainer cause.
+        let may_wait = !session.progress.has_scanned.get() && !session.effort.ends_when_explained;
+        let is_open = |result: &ScanResult| {
+            !(self.examined.contains(&result.id)
+                || self.cases.iter().any(|case| case.accounts_for(result))
+                || may_wait && (result.trial().parallel.is_some() || result.follows(&[self.test()])))
+        };
+        let mut leads = simplest_first(session.results.failures(self.test()).filter(is_open), self.test());
+        leads.truncate(MOST_EXAMINED.saturating_sub(self.examined.len()));
+        leads
+    }
+
+    /// Looks into the leads. After the scans, it also concludes what it cannot explain.
+    pub async fn go_on(&mut self) {
+        let (session, test) = (self.prober.session, self.test());
+        let (is_last_look, leads) = (session.progress.has_scanned.get(), self.leads());
+        let baseline = session.results.failures(test).find(ScanResult::is_baseline);
+        self.prober.real_failure = self.prober.real_failure.take().or_else(|| baseline?.outcome().failure().cloned());
+        self.run_controls(is_last_look).await;
+        let unexplained = match self.prober.noise.clone() {
+            Some(failure) if self.fails_alone() && self.cases.is_empty() => {
+                self.find_a_pass(failure, is_last_look).await
             }
-            // Order leads, and workers add nothing to it.
-            if sighting.trial().parallel.is_some() && cases.iter().any(|case| case.factor.cause() == Cause::Polluted) {
-                continue;
-            }
+            _ => self.find_the_failure(&leads, is_last_look).await,
+        };
+        self.has_had_last_look |= is_last_look;
+        session.conclusions.borrow_mut().extend(self.conclusion().or(unexplained).map(|found| (test, found)));
+    }
+
+    /// A pass counts wherever it ran. So does a failure in every run, for as long as it may still be explained.
+    async fn run_controls(&mut self, is_last_look: bool) {
+        let (base, prober) = (self.prober.base(), &mut self.prober);
+        let count = if prober.session.results.tally(prober.test).passes() == 0 { 1 } else { CONTROL_RUNS };
+        if prober.alone.runs == 0 && !(is_last_look && count == 1) {
+            prober.count_alone(&base, count).await;
+        }
+        let is_in_doubt = prober.alone.failures > 0 && !prober.failed_undisturbed.contains(&base);
+        if prober.alone.runs == 0 || is_in_doubt && (is_last_look || prober.alone.passes() > 0) {
+            (prober.alone, prober.noise) = Default::default();
+            prober.count_alone(&prober.undisturbed(&base), count).await;
+        }
+    }
+
+    /// For a test that passes alone. Returns what to conclude if there is no case.
+    async fn find_the_failure(&mut self, leads: &[ScanResult], is_last_look: bool) -> Option<Conclusion> {
+        self.examined.extend(leads.iter().map(|lead| lead.id));
+        self.follow(leads, 1).await;
+        if !is_last_look || !self.cases.is_empty() {
+            return None;
+        }
+        let mut failures = simplest_first(self.prober.session.results.failures(self.test()), self.test());
+        failures.truncate(MOST_EXAMINED);
+        let may_be_noise = !failures.iter().all(|result| self.prober.is_upset_by(result.trial()));
+        if let Some(noisy) = noise(&mut self.prober, may_be_noise).await {
+            return Some(noisy);
+        }
+        self.follow(&failures, FURTHER_TRIES).await;
+        let prober = &mut self.prober;
+        if let Some(trial) = prober.failed_among_others.clone().filter(|_| self.cases.is_empty()) {
+            prober.run(&vec![prober.undisturbed(&trial); 2]).await;
+        }
+        Some(match prober.real_failure.clone() {
+            _ if !self.cases.is_empty() => return None,
+            Some(failure) if is_upset_by_watching(prober, &failure).await => Conclusion::Cleared,
+            Some(failure) => Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::DidNotRepeat },
+            None if !prober.failed_undisturbed.is_empty() || !prober.upset_by.is_empty() => Conclusion::Cleared,
+            None => Conclusion::Unrepeated,
+        })
+    }
+
+    async fn follow(&mut self, leads: &[ScanResult], tries: u32) {
+        for lead in leads {
+            let Some(failure) = lead.outcome().failure() else { continue };
+            let (trial, prober) = (lead.trial(), &mut self.prober);
             let is_the_noise = prober.noise.as_ref().is_some_and(|noise| noise.signature == failure.signature);
-            let sways_a_race =
-                |setting: &Setting| matches!(setting.cause(), Cause::Timing | Cause::Parallel | Cause::Race);
-            if is_the_noise && !sighting.trial().conditions.iter().any(sways_a_race) {
+            let sways_a_race = |it: &Setting| matches!(it.cause(), Cause::Timing | Cause::Parallel | Cause::Race);
+            // Order leads, and workers add nothing to it.
+            let is_polluted = self.cases.iter().any(|case| case.factor.cause() == Cause::Polluted);
+            if prober.is_upset_by(trial)
+                || trial.parallel.is_some() && is_polluted
+                || is_the_noise && !trial.conditions.iter().any(sways_a_race)
+                || self.cases.iter().any(|case| case.accounts_for(lead))
+            {
                 continue;
             }
-            let want = Want::Failure(failure.signature.clone());
-            if let Some(variation) = search::variation(prober, sighting, &want, &cases, tries)? {
-                let found = confirm::case(prober, variation, &want)?;
-                cases
-                    .extend(found.filter(|found| cases.iter().all(|case| case.factor.cause() != found.factor.cause())));
-            }
-        }
-        if !cases.is_empty() {
-            // If draws alone can fail it, tests that merely use some up before it are not to blame.
-            if cases.iter().any(|case| case.causes() == [Cause::Random]) {
-                cases.retain(|case| case.causes() == [Cause::Random] || !case.causes().contains(&Cause::Random));
-            }
-            cases.sort_by_key(Case::causes);
-            return Ok(Conclusion::Explained(cases));
-        }
-        if let Some(noisy) = noise(prober, !failures.iter().all(|sighting| prober.is_upset_by(sighting.trial())))? {
-            return Ok(noisy);
+            let want = Want::like(failure);
+            let variation = search::variation(prober, lead, &want, &self.cases, tries).await;
+            self.try_case(variation, &want).await;
         }
     }
-    let watched = prober.base().probing(Probe::Watch);
-    Ok(match prober.real_failure.clone() {
-        Some(failure)
-            if prober.shows(&watched, &Want::Failure(failure.signature.clone()), 1)?
-                && prober.session.suite.watchable =>
-        {
-            Conclusion::Cleared
+
+    /// For a test that fails alone. Returns what to conclude if there is no case.
+    async fn find_a_pass(&mut self, failure: Failure, is_last_look: bool) -> Option<Conclusion> {
+        let (session, test) = (self.prober.session, self.test());
+        let passes = simplest_first(session.results.of(test).filter(|result| result.outcome().passed()), test);
+        if failure.kind == FailureKind::Hang && passes.is_empty() {
+            return Some(Conclusion::Unclear { failure, alone: self.prober.alone, why: Doubt::NeverFinished });
         }
-        Some(failure) => Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::DidNotRepeat },
-        None if !prober.failed_solo.is_empty() => Conclusion::Cleared,
-        None => Conclusion::Unrepeated,
-    })
+        let mut variation = search::by_seed(&mut self.prober).await;
+        if variation.is_none()
+            && session.tries(Dimension::Order, Cause::Import)
+            && let Some(case) = search::by_import(&mut self.prober, &failure).await
+        {
+            self.prove(case).await;
+            return None;
+        }
+        if variation.is_none() {
+            variation = search::by_any_setting(&mut self.prober, &passes).await;
+        }
+        self.try_case(variation, &Want::Pass).await;
+        for pass in passes.iter().take(MOST_EXAMINED) {
+            if self.cases.is_empty() {
+                let variation = search::variation(&mut self.prober, pass, &Want::Pass, &[], 1).await;
+                self.try_case(variation, &Want::Pass).await;
+            }
+        }
+        if !is_last_look || !self.cases.is_empty() {
+            return None;
+        }
+        let (prober, has_passed) = (&mut self.prober, !passes.is_empty());
+        let noisy = noise(prober, has_passed || prober.passes_by_itself).await;
+        let (alone, why) =
+            (prober.alone, if prober.passes_by_itself { Doubt::PassesByItself } else { Doubt::StoppedPassing });
+        Some(noisy.unwrap_or(match has_passed || prober.passes_by_itself {
+            true => Conclusion::Unclear { failure, alone, why },
+            false => Conclusion::AlwaysFails { failure, alone, tried: Vec::new() },
+        }))
+    }
+
+    async fn try_case(&mut self, variation: Option<Trial>, want: &Want) {
+        let Some(variation) = variation else { return };
+        let (session, test) = (self.prober.session, self.test());
+        debug!("{}: {want:?} {}", session.suite.tests[test].name, wording::describe(session, &variation));
+        session.suspicions.borrow_mut().insert(test, (variation.clone(), want.clone()));
+        match establish::case(&mut self.prober, variation, want).await {
+            Some(found) if self.cases.iter().all(|case| case.factor.cause() != found.factor.cause()) => {
+                self.prove(found).await
+            }
+            Some(_) => {}
+            None => debug!("{}: new trials did not bear that out", session.suite.tests[test].name),
+        }
+    }
+
+    /// The user hears of a cause as soon as its commands hold. What takes further processes comes after that.
+    async fn prove(&mut self, mut case: Case) {
+        let (prober, mut announced) = (&mut self.prober, None);
+        if prober.session.forks {
+            prove::run_commands(prober.session, &mut case).await;
+            announce(prober.session, &case, &mut announced);
+        }
+        cofactors::among_pinned(prober, &mut case).await;
+        prove::settle(prober, &mut case).await;
+        announce(prober.session, &case, &mut announced);
+        if case.is_proven() {
+            case.leak = explain::leak(prober, &case).await;
+        }
+        self.cases.push(case);
+    }
+
+    pub fn conclusion(&self) -> Option<Conclusion> {
+        let (mut proven, unproven): (Vec<_>, Vec<_>) = self.cases.iter().cloned().partition(Case::is_proven);
+        // If draws alone can fail it, tests that merely use some up before it are not to blame.
+        if proven.iter().any(|case| case.causes() == [Cause::Random]) {
+            proven.retain(|case| case.causes() == [Cause::Random] || !case.causes().contains(&Cause::Random));
+        }
+        proven.sort_by_key(Case::causes);
+        if !proven.is_empty() || unproven.is_empty() {
+            return (!proven.is_empty()).then_some(Conclusion::Explained(proven));
+        }
+        let failed_unprovoked = self.prober.session.results.failures(self.test()).any(|it| !is_provoked(it.trial()));
+        // A hang that ends when given more time was only slow.
+        Some(match unproven.into_iter().find(|case| case.failure.kind != FailureKind::Hang) {
+            Some(case) if failed_unprovoked || !is_provoked(&case.trigger.trial) => {
+                let why = Doubt::CommandsDisagree(case.factor.cause());
+                Conclusion::Unclear { failure: case.failure, alone: Tally::default(), why }
+            }
+            _ => Conclusion::Cleared,
+        })
+    }
 }
 
-/// Looks for what makes it pass.
-fn fails_alone(prober: &mut Prober, failure: Failure, passes: &[Sighting]) -> Result<Conclusion, Stop> {
-    if failure.kind == FailureKind::Hang && passes.is_empty() {
-        return Ok(Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::NeverFinished });
+fn announce(session: &Session, case: &Case, announced: &mut Option<(Factor, Vec<Cause>)>) {
+    let now = Some((case.factor.clone(), case.causes()));
+    if case.is_proven() && std::mem::replace(announced, now.clone()) != now {
+        let finding =
+            wording::finding(session, case.trigger.trial.subject(), &Conclusion::Explained(vec![case.clone()]));
+        finding.into_iter().for_each(|finding| session.queue.lab().announce(Event::Proven(finding.into())));
     }
-    let mut variation = search::by_seed(prober)?;
-    if variation.is_none()
-        && prober.session.tries(Dimension::Order, Cause::Import)
-        && let Some(conclusion) = search::by_import(prober, &failure)?
-    {
-        return Ok(conclusion);
-    }
-    if variation.is_none() {
-        variation = search::by_any_setting(prober, passes)?;
-    }
-    let mut passes = passes.iter().take(LEADS);
-    loop {
-        if let Some(case) = variation.map(|it| confirm::case(prober, it, &Want::Pass)).transpose()?.flatten() {
-            return Ok(Conclusion::Explained(vec![case]));
-        }
-        let Some(sighting) = passes.next() else { break };
-        variation = search::variation(prober, sighting, &Want::Pass, &[], 1)?;
-    }
-    let has_passed = prober.session.sightings.tally(prober.test).passes() > 0;
-    Ok(match noise(prober, has_passed || prober.passes_by_itself)? {
-        Some(noisy) => noisy,
-        None if prober.passes_by_itself => {
-            Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::PassesByItself }
-        }
-        None if has_passed => Conclusion::Unclear { failure, alone: prober.alone, why: Doubt::StoppedPassing },
-        None => Conclusion::AlwaysFails { failure, alone: prober.alone, tried: Vec::new() },
-    })
+}
+
+fn simplest_first(results: impl Iterator<Item = ScanResult>, test: TestId) -> Vec<ScanResult> {
+    let mut results: Vec<_> = results.collect();
+    // If another test can do what its own first run does, that is the failure that users meet.
+    results.sort_by_cached_key(|it| {
+        (it.follows(&[test]), it.trial().parallel.is_some(), it.trial().conditions.at_start().len(), it.id.1)
+    });
+    results
+}
+
+async fn is_upset_by_watching(prober: &mut Prober<'_, '_>, failure: &Failure) -> bool {
+    let watched = prober.base().probing(Probe::Watch);
+    prober.session.suite.capabilities.observes && prober.shows(&watched, &Want::like(failure), 1).await
 }
 
 /// Runs the test alone and pinned, to see whether it flips with nothing changed.
-fn noise(prober: &mut Prober, is_likely: bool) -> Result<Option<Conclusion>, Stop> {
+async fn noise(prober: &mut Prober<'_, '_>, is_likely: bool) -> Option<Conclusion> {
+    let (session, alone) = (prober.session, prober.undisturbed(&prober.base()));
     let is_mixed = |tally: Tally| tally.failures > 0 && tally.passes() > 0;
-    if is_likely {
-        let each = prober.session.cost(&Trial::of([prober.test])).max(Duration::from_millis(1));
-        let affordable = (prober.session.allowance(1.0).div_duration_f64(each) as u32).clamp(5, 200);
-        // Once it has flipped, a few more runs give a rate worth reporting.
-        while prober.alone.runs < if is_mixed(prober.alone) { affordable.min(10) } else { affordable } {
-            if prober.run_alone()? == Outcome::Skipped {
-                break;
-            }
+    let each = session.cost(&alone).max(Duration::from_millis(1));
+    let affordable = (session.allowance(Allowance::Noise).div_duration_f64(each) as u32).clamp(5, 200);
+    // Once it has flipped, a few more runs give a rate worth reporting.
+    while is_likely && prober.alone.runs < if is_mixed(prober.alone) { affordable.min(10) } else { affordable } {
+        let before = prober.alone.runs;
+        prober.count_alone(&alone, if alone.exclusive { 1 } else { session.options.jobs }).await;
+        if prober.alone.runs == before {
+            break;
         }
     }
-    let Some(failure) = prober.noise.clone().filter(|_| is_mixed(prober.alone)) else { return Ok(None) };
+    let failure = prober.noise.clone().filter(|_| is_mixed(prober.alone))?;
     if failure.kind == FailureKind::Hang && prober.real_failure.is_none() {
-        let waiting = Trial { patience: Patience::Long, ..prober.base() };
-        if !prober.shows(
-            &waiting,
-            &Want::Failure(failure.signature.clone()),
-            prober.alone.attempts_to_fail().min(20),
-        )? {
-            return Ok(Some(Conclusion::Cleared));
+        let waiting = Trial { timeout: TimeoutPolicy::Long, ..alone };
+        if !prober.shows(&waiting, &Want::like(&failure), prober.alone.attempts_to_fail().min(20)).await {
+            return Some(Conclusion::Cleared);
         }
     }
-    Ok(Some(Conclusion::Noisy { failure, alone: prober.alone }))
+    Some(Conclusion::Noisy { failure, alone: prober.alone })
 }

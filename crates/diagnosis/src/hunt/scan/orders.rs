@@ -25,21 +25,22 @@ pub fn shuffled(suite: &Suite, tests: &[TestId], rng: &mut impl Rng) -> Vec<Test
     order
 }
 
-/// When only some tests matter, they run last, so that every other test gets its chance to pollute them.
-pub fn wanted_last(session: &Session, mut order: Vec<TestId>) -> Vec<TestId> {
-    if session.wants_few() {
-        let wanted: HashSet<_> = session.wanted().into_iter().collect();
-        order.sort_by_key(|test| wanted.contains(test));
-    }
+/// Whether the suite is so quick that sampling it would save nothing.
+pub fn is_quick(session: &Session) -> bool {
+    session.suspects.clone().map(|test| session.duration(test)).sum::<Duration>() < Duration::from_millis(700)
+}
+
+/// Every other test gets its chance to pollute the judged ones.
+pub fn judged_last(session: &Session, mut order: Vec<TestId>) -> Vec<TestId> {
+    order.sort_by_key(|&test| session.is_judged(test));
     order
 }
 
 /// As much of an order of the whole suite as can affect a shard's own tests. They meet what they would in one hunt.
 pub fn up_to_own(session: &Session, order: impl Iterator<Item = TestId>) -> Vec<TestId> {
-    let (suite, own) = (session.suite, session.own());
+    let (suite, own) = (session.suite, session.suspects.clone());
     let mut order: Vec<_> = order.collect();
-    if !suite.watchable {
-        // Each Go package has a process to itself.
+    if suite.capabilities.isolates_units {
         let units: HashSet<_> = own.clone().map(|test| &suite.tests[test].unit).collect();
         order.retain(|&test| units.contains(&suite.tests[test].unit));
     }
@@ -54,14 +55,14 @@ pub fn by_worth(session: &Session, mut tests: Vec<TestId>) -> Vec<TestId> {
     tests.sort_by_cached_key(|&test| {
         let case = cases.entry(session.suite.tests[test].function()).and_modify(|count| *count += 1).or_insert(0);
         // Coarse, so that jitter in the baseline does not change the plan.
-        (*case, (session.durations[test].as_millis() / QUICK.as_millis() + 1).ilog2())
+        (*case, (session.duration(test).as_millis() / QUICK.as_millis() + 1).ilog2())
     });
     tests
 }
 
 /// Like [`by_worth`], but a fast hunt takes only a few cases of each function.
 pub fn sampled(session: &Session, tests: Vec<TestId>) -> Vec<TestId> {
-    let most = if session.options.thorough || session.wants_few() { usize::MAX } else { 4 };
+    let most = session.effort.cases;
     let mut cases = HashMap::new();
     let mut tests = by_worth(session, tests);
     tests.retain(|&test| {
@@ -72,7 +73,7 @@ pub fn sampled(session: &Session, tests: Vec<TestId>) -> Vec<TestId> {
 
 /// As many of `tests` as fit in `allowance`, taken from the front, when they share one trial.
 pub fn affordable(session: &Session, tests: Vec<TestId>, allowance: Duration) -> Vec<TestId> {
-    affordable_at(tests, allowance, |test| session.durations[test])
+    affordable_at(tests, allowance, |test| session.duration(test))
 }
 
 pub fn affordable_at(tests: Vec<TestId>, mut allowance: Duration, cost: impl Fn(TestId) -> Duration) -> Vec<TestId> {

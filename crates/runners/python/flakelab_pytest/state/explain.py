@@ -1,4 +1,4 @@
-"""Just before the last test, lists what the earlier ones changed and puts back what flakelab asks for."""
+"""After the culprits, lists what they changed and puts back what flakelab asks for."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ def collected_state(depth: str) -> Snapshot:
 
 
 class Explain:
-    def __init__(self, depth: str, restore: list[str], order: list[pytest.Item]) -> None:
+    def __init__(self, depth: str, restore: list[str], after: int) -> None:
         self._state = collected_state(depth)
         self._state.restart()
         self._state.follow_imports()
         self._restore = set(restore)
-        self._tests_left = len(order)
+        self._tests_left = after + 1
 
     @contextlib.contextmanager
     def around(self, item: pytest.Item) -> Iterator[None]:

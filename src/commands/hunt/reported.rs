@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use flakelab_diagnosis::hunt::Lead;
+use flakelab_diagnosis::hunt::ReportedRun;
 use flakelab_diagnosis::{Suite, TestId, UserError};
 use flakelab_history::views::FailedRun;
 use flakelab_reports::identity::{Checkout, Origin, key};
@@ -30,7 +30,7 @@ pub fn from_report(path: &Path) -> Result<FailedRun, UserError> {
     Ok(FailedRun { order, failures, at: report.started })
 }
 
-pub fn resolve(suite: &Suite, runs: &[FailedRun]) -> Result<Vec<Lead>, UserError> {
+pub fn resolve(suite: &Suite, runs: &[FailedRun]) -> Result<Vec<ReportedRun>, UserError> {
     let by_key: HashMap<_, _> = suite.ids().map(|id| (key(&suite.tests[id].name), id)).collect();
     let id = |name: &str| -> Option<TestId> {
         // A Go subtest is run through its parent.
@@ -45,7 +45,7 @@ pub fn resolve(suite: &Suite, runs: &[FailedRun]) -> Result<Vec<Lead>, UserError
         };
         keys.iter().flatten().find_map(shorter).copied()
     };
-    let mut leads = Vec::new();
+    let mut reported = Vec::new();
     let mut unknown = Vec::new();
     for run in runs {
         let mut seen = std::collections::HashSet::new();
@@ -53,10 +53,10 @@ pub fn resolve(suite: &Suite, runs: &[FailedRun]) -> Result<Vec<Lead>, UserError
         unknown.extend(run.failures.iter().map(|(name, _)| name).filter(|name| id(name).is_none()));
         let failures: Vec<_> =
             run.failures.iter().filter_map(|(name, message)| Some((id(name)?, message.clone()))).collect();
-        leads.extend((!failures.is_empty()).then_some(Lead { order, failures, at: run.at }));
+        reported.extend((!failures.is_empty()).then_some(ReportedRun { order, failures, at: run.at }));
     }
     match unknown.first() {
-        Some(name) if leads.is_empty() => {
+        Some(name) if reported.is_empty() => {
             return Err(UserError::new(
                 format!("{name} is not among the tests collected here"),
                 "Check out the commit that failed, and run flakelab from the folder that CI ran the tests in.",
@@ -69,5 +69,5 @@ pub fn resolve(suite: &Suite, runs: &[FailedRun]) -> Result<Vec<Lead>, UserError
         )),
         None => {}
     }
-    Ok(leads)
+    Ok(reported)
 }

@@ -28,7 +28,7 @@ CLIENTS = {"psql", "createdb", "dropdb", "mysql", "mariadb", "redis-cli", "mongo
 DRIVERS = ("psycopg2", "psycopg", "MySQLdb", "pyodbc", "oracledb", "grpc", "confluent_kafka")
 
 
-class Habits:
+class Observations:
     def __init__(self, drawing_fixtures: set[str]) -> None:
         self._drawing_fixtures = drawing_fixtures
         self._seen: dict[str, Any] = {}
@@ -105,7 +105,7 @@ class Habits:
             reads=[resource for resource, existed in used.items() if existed is None],
         )
         if any(seen.values()):
-            channel.send("habits", {habit: value for habit, value in seen.items() if value})
+            channel.send("observations", {name: value for name, value in seen.items() if value})
         self._report(1, files)
         self._check_state(is_last=item is item.session.items[-1])
 

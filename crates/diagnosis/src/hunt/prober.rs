@@ -1,0 +1,120 @@
+//! Runs trials about one test and keeps count of what it does with nothing changed.
+
+use super::case::{Want, is_provoked};
+use super::session::Session;
+use crate::stats::Tally;
+use crate::{Cause, Failure, FailureKind, Outcome, Run, TestId, TimeoutPolicy, Trial};
+
+pub struct Prober<'s, 'a> {
+    pub session: &'s Session<'a>,
+    pub test: TestId,
+    /// Its runs alone and pinned.
+    pub alone: Tally,
+    /// The first failure among those.
+    pub noise: Option<Failure>,
+    /// A failure that no other trial had a part in, with nothing provoked.
+    pub real_failure: Option<Failure>,
+    /// The trials that it failed undisturbed.
+    pub failed_undisturbed: Vec<Trial>,
+    /// The first trial that it failed with nothing provoked, but beside others that may have been to blame.
+    pub failed_among_others: Option<Trial>,
+    /// Whether it passed when no other file was collected.
+    pub passes_by_itself: bool,
+    /// The provocations whose placebo it fails too.
+    pub upset_by: Vec<Cause>,
+    /// Replays of long lists of tests so far. They are what makes a search costly.
+    pub long_replays: u32,
+    /// Any test can run out of time on a busy machine.
+    has_hung: bool,
+}
+
+impl<'s, 'a> Prober<'s, 'a> {
+    pub fn new(session: &'s Session<'a>, test: TestId) -> Self {
+        Self {
+            session,
+            test,
+            alone: Tally::default(),
+            noise: None,
+            real_failure: None,
+            failed_undisturbed: Vec::new(),
+            failed_among_others: None,
+            passes_by_itself: false,
+            upset_by: Vec::new(),
+            long_replays: 0,
+            has_hung: session.results.of(test).any(|result| result.outcome().hung()),
+        }
+    }
+
+    /// The test alone, with everything pinned.
+    pub fn base(&self) -> Trial {
+        Trial::of([self.test])
+    }
+
+    pub fn undisturbed(&self, trial: &Trial) -> Trial {
+        let trial = self.session.undisturbed(trial);
+        Trial { exclusive: trial.exclusive || self.has_hung, ..trial }
+    }
+
+    pub fn is_upset_by(&self, trial: &Trial) -> bool {
+        trial.conditions.iter().any(|setting| self.upset_by.contains(&setting.cause()))
+    }
+
+    /// Runs `trial`, which is the test alone, so many times.
+    pub async fn count_alone(&mut self, trial: &Trial, count: usize) {
+        for run in self.run(&vec![trial.clone(); count]).await {
+            let outcome = run.outcome(self.test);
+            if *outcome != Outcome::Skipped {
+                self.alone.record(outcome.failed());
+            }
+            self.noise = self.noise.take().or_else(|| outcome.failure().cloned());
+        }
+    }
+
+    pub async fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
+        let runs = self.session.run_all(trials).await;
+        for (trial, run) in trials.iter().zip(&runs) {
+            if let Some(failure) = run.outcome(self.test).failure() {
+                self.note(trial, failure);
+            }
+        }
+        runs
+    }
+
+    fn note(&mut self, trial: &Trial, failure: &Failure) {
+        self.has_hung |= failure.kind == FailureKind::Hang;
+        let may_only_be_slow = failure.kind == FailureKind::Hang && trial.timeout == TimeoutPolicy::Usual;
+        let is_natural = !is_provoked(trial) && !may_only_be_slow;
+        if trial.exclusive || !self.undisturbed(trial).exclusive {
+            self.failed_undisturbed.push(Trial { exclusive: false, ..trial.clone() });
+            self.real_failure = self.real_failure.take().or_else(|| is_natural.then(|| failure.clone()));
+        } else if is_natural {
+            self.failed_among_others.get_or_insert_with(|| trial.clone());
+        }
+    }
+
+    pub async fn judge(&mut self, trials: &[Trial], want: &Want) -> Vec<bool> {
+        self.run(trials).await.iter().map(|run| want.is_met_by(run.outcome(self.test))).collect()
+    }
+
+    /// Whether `trial` gives what is wanted within so many tries.
+    pub async fn shows(&mut self, trial: &Trial, want: &Want, tries: u32) -> bool {
+        self.first_showing(&vec![trial.clone(); tries as usize], want).await.is_some()
+    }
+
+    /// Like [`Self::shows`], for a failure that may never repeat. With many tries, it has to show twice.
+    pub async fn repeats(&mut self, trial: &Trial, want: &Want, tries: u32) -> bool {
+        self.shows(trial, want, tries).await && (tries == 1 || self.shows(trial, want, 2 * tries).await)
+    }
+
+    /// The first of `trials` that gives what is wanted. Put the likeliest first: it runs by itself, and the others a
+    /// batch at a time.
+    pub async fn first_showing(&mut self, trials: &[Trial], want: &Want) -> Option<Trial> {
+        let (first, others) = trials.split_at(trials.len().min(1));
+        for batch in std::iter::once(first).chain(others.chunks(self.session.options.jobs)) {
+            if let Some(hit) = self.judge(batch, want).await.iter().position(|&hit| hit) {
+                return Some(batch[hit].clone());
+            }
+        }
+        None
+    }
+}
