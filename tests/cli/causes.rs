@@ -113,7 +113,7 @@ def test_new_file_is_new(tmp_path):
     (tmp_path / "a").touch()
     assert abs((tmp_path / "a").stat().st_mtime - time.time()) < 60
 "#;
-    assert_eq!(Project::new(&[("test_a.py", source)]).hunt("--dimensions clock")["findings"], json!([]));
+    Project::new(&[("test_a.py", source)]).hunt_finds_nothing("--dimensions clock", "UTC: 1 failed");
 }
 
 #[test]
@@ -139,7 +139,7 @@ def test_nap():
 fn a_second_time_in_one_process_is_tried_only_when_thorough() {
     let project =
         Project::new(&[("test_a.py", "SEEN = []\ndef test_once():\n    SEEN.append(1)\n    assert len(SEEN) == 1\n")]);
-    assert_eq!(project.hunt("--dimensions repeat")["findings"], json!([]));
+    project.hunt_finds_nothing("--dimensions repeat", "test_once Watch: 0 failed");
     let report = project.hunt("--dimensions repeat --thorough");
     assert_eq!(finding(&report, "test_once")["causes"], json!(["repeat"]));
     project.check_commands(finding(&report, "test_once"));
@@ -178,7 +178,7 @@ fn a_test_that_only_a_fork_breaks_is_run_in_fresh_processes() {
         "test_a.py",
         "import os\nPID = os.getpid()\ndef test_same_process(): assert os.getpid() == PID\n",
     )]);
-    assert_eq!(project.hunt("--dimensions order")["findings"], json!([]));
+    project.hunt_finds_nothing("--dimensions order", "starts again without forks");
 }
 
 #[test]
@@ -189,12 +189,22 @@ fn a_test_that_notices_flakelab_is_not_called_broken() {
 }
 
 #[test]
-fn an_order_that_a_conftest_enforces_is_kept() {
-    let project = Project::new(&[
-        ("conftest.py", "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)\n"),
-        ("test_a.py", "SEEN = []\ndef test_1(): assert not SEEN\ndef test_2(): SEEN.append(1)\n"),
-    ]);
-    assert_eq!(project.hunt("--dimensions order")["findings"], json!([]));
+fn an_order_that_a_conftest_enforces_is_kept_and_the_user_is_told_if_that_leaves_no_other() {
+    let tests =
+        "SEEN = []\ndef test_1(): assert not SEEN\ndef test_2(): assert not SEEN\ndef test_3(): SEEN.append(1)\n";
+    let with_hook = |body: &str| {
+        let hook = format!("def pytest_collection_modifyitems(items): {body}\n");
+        Project::new(&[("conftest.py", &hook), ("test_a.py", tests)])
+    };
+    with_hook("items.sort(key=lambda item: item.name)")
+        .hunt_finds_nothing("--dimensions order", "conftest.py sorts all tests");
+    for (body, flaky) in [
+        ("items[:] = [it for first in (1, 0) for it in items if first == (it.name == 'test_1')]", 1),
+        ("sorted(items, key=id)", 2),
+    ] {
+        let report = with_hook(body).hunt("--dimensions order");
+        assert_eq!([&report["verdicts"]["flaky"], &report["skipped"]], [&json!(flaky), &json!([])], "{report:#}");
+    }
 }
 
 #[test]
@@ -207,7 +217,7 @@ def test_lock(worker_id, n):
     time.sleep(0.02)
     os.rmdir(worker_id)
 "#;
-    assert_eq!(Project::new(&[("test_a.py", source)]).hunt("--dimensions parallel")["findings"], json!([]));
+    Project::new(&[("test_a.py", source)]).hunt_finds_nothing("--dimensions parallel", "Beside");
 }
 
 #[test]

@@ -48,7 +48,9 @@ fn hunt_gives_each_planted_fault_its_cause() {
             (&*row[3], &*row[4]),
             "{found:#}"
         );
-        assert!(found["culprits"][0].as_str().unwrap_or_default().ends_with(&row[5]));
+        let culprits =
+            found["culprits"].as_array().unwrap().iter().map(|it| it.as_str().unwrap().rsplit("::").next().unwrap());
+        assert_eq!(culprits.collect::<Vec<_>>().join(" "), row[5], "{found:#}");
         if !found["repro"].is_null() {
             project.check_commands(found);
         }

@@ -12,6 +12,7 @@ mod planted;
 mod project;
 mod reports;
 mod resume;
+mod root_causes;
 mod run;
 mod scale;
 mod secrets;

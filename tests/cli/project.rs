@@ -100,6 +100,14 @@ impl Project {
         report
     }
 
+    /// `tried` is what the description of some trial has to hold, so that the hunt cannot pass by doing nothing.
+    #[track_caller]
+    pub fn hunt_finds_nothing(&self, flags: &str, tried: &str) -> Value {
+        let report = self.sh(&format!("flakelab hunt --json --verbose --seed 1 {flags}")).expect(0).says(tried).json();
+        assert_eq!(report["findings"], serde_json::json!([]));
+        report
+    }
+
     /// Runs a finding's commands in a copy, as they may leave files.
     pub fn check_commands(&self, finding: &Value) {
         for (key, code) in [("repro", 1), ("control", 0)] {

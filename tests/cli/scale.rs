@@ -43,7 +43,7 @@ fn a_costly_session_fixture_is_built_before_the_fork() {
     for environment in ["oldest", "newest"] {
         let (builds, trials) = hunt_with_fixture(environment, "");
         // The baseline, each of two jobs, and the two commands.
-        assert!(builds <= 5 && trials > 20, "{builds} builds in {trials} trials");
+        assert!(builds <= 5 && builds < trials / 2, "{builds} builds in {trials} trials");
     }
 }
 

@@ -99,7 +99,8 @@ DATA = open("generated")
 def test_folder(): (FOLDER / "new").mkdir()
 def test_open_file(): assert DATA.read() == "abc"
 "#;
-    assert_eq!(Project::new(&[("test_a.py", source)]).hunt("--dimensions order,seed")["findings"], json!([]));
+    Project::new(&[("test_a.py", source)])
+        .hunt_finds_nothing("--dimensions order,seed", "test_open_file, test_folder with PYTHONHASHSEED");
 }
 
 #[test]
@@ -108,6 +109,7 @@ fn the_reset_command_runs_before_each_trial() {
         "test_a.py",
         "import os\ndef test_new(): os.mkdir(os.environ['OUTSIDE'] + '/row')\ndef test_other(): pass\n",
     )]);
-    assert_eq!(project.hunt(r#"--dimensions order --reset 'rm -rf "$OUTSIDE/row"'"#)["findings"], json!([]));
+    project
+        .hunt_finds_nothing(r#"--dimensions order --reset 'rm -rf "$OUTSIDE/row"'"#, "test_other, test_new: 0 failed");
     project.sh("flakelab hunt --reset 'echo no database; false'").expect(3).says("no database");
 }

@@ -17,6 +17,6 @@ pub mod text;
 pub mod verify;
 
 pub use error::UserError;
-pub use lab::{Answer, Claim, Event, Lab, Priority, Stop, Ticket, URGENT, Work, first_run};
+pub use lab::{Answer, Claim, Event, Lab, Priority, SOON, Stop, Ticket, URGENT, Work, first_run};
 pub use model::*;
 pub use shrink::try_shrink;

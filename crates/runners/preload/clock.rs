@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use crate::connections::CONNECTIONS;
+use crate::connections::{CONNECTIONS, SENDS};
 
 /// `timespec` or `timeval`.
 #[repr(C)]
@@ -18,6 +18,7 @@ const REALTIME: c_int = 0;
 const REALTIME_COARSE: c_int = 5;
 const COUNT_CLOCK_READS: c_int = 0x464c_0001;
 const COUNT_CONNECTIONS: c_int = 0x464c_0002;
+const COUNT_SENDS: c_int = 0x464c_0004;
 const STAY_NEAR_THE_MOMENT: c_int = 0x464c_0003;
 
 static CLOCK_READS: AtomicI64 = AtomicI64::new(0);
@@ -51,6 +52,7 @@ pub unsafe extern "C" fn clock_gettime(clock: c_int, time: *mut Time) -> c_int {
         let answer = match clock {
             COUNT_CLOCK_READS => CLOCK_READS.load(Relaxed),
             COUNT_CONNECTIONS => CONNECTIONS.load(Relaxed),
+            COUNT_SENDS => SENDS.load(Relaxed),
             STAY_NEAR_THE_MOMENT => stay_near_the_moment(),
             _ => {
                 let status = real!("clock_gettime", fn(c_int, *mut Time) -> c_int)(clock, time);

@@ -163,6 +163,7 @@ pub unsafe extern "C" fn close(descriptor: c_int) -> c_int {
     {
         log(places, "closed", &path, path.symlink_metadata().ok().as_ref());
     }
+    crate::connections::mark(descriptor, false);
     unsafe { real!("close", fn(c_int) -> c_int)(descriptor) }
 }
 

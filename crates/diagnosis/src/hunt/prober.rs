@@ -1,13 +1,16 @@
 //! Runs trials about one test and keeps count of what it does with nothing changed.
 
+use futures::future::join_all;
+
 use super::case::{Want, is_provoked};
 use super::session::Session;
 use crate::stats::Tally;
-use crate::{Cause, Failure, FailureKind, Outcome, Run, TestId, TimeoutPolicy, Trial};
+use crate::{Cause, Failure, FailureKind, Outcome, Priority, Run, TestId, TimeoutPolicy, Trial, URGENT};
 
 pub struct Prober<'s, 'a> {
     pub session: &'s Session<'a>,
     pub test: TestId,
+    pub priority: Priority,
     /// Its runs alone and pinned.
     pub alone: Tally,
     /// The first failure among those.
@@ -33,6 +36,7 @@ impl<'s, 'a> Prober<'s, 'a> {
         Self {
             session,
             test,
+            priority: URGENT,
             alone: Tally::default(),
             noise: None,
             real_failure: None,
@@ -71,7 +75,7 @@ impl<'s, 'a> Prober<'s, 'a> {
     }
 
     pub async fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
-        let runs = self.session.run_all(trials).await;
+        let runs = join_all(trials.iter().map(|trial| self.session.run_at(self.priority, trial))).await;
         for (trial, run) in trials.iter().zip(&runs) {
             if let Some(failure) = run.outcome(self.test).failure() {
                 self.note(trial, failure);

@@ -19,8 +19,8 @@ use crate::lab::Queue;
 use crate::report::Untried;
 use crate::report::merge::add_new;
 use crate::{
-    Cause, Claim, Conditions, Costs, Dimension, Lab, Observations, Parallel, Pause, Priority, Run, Skipped, Suite,
-    TestId, Trial, URGENT, Work,
+    Cause, Claim, Conditions, Costs, Dimension, Lab, Observations, Parallel, Pause, Priority, Run, SOON, Skipped,
+    Suite, TestId, Trial, Work,
 };
 
 pub struct Session<'a> {
@@ -115,7 +115,11 @@ impl<'a> Session<'a> {
     }
 
     pub async fn run(&self, trial: &Trial) -> Run {
-        let run = self.try_run(trial, URGENT).await;
+        self.run_at(SOON, trial).await
+    }
+
+    pub async fn run_at(&self, priority: Priority, trial: &Trial) -> Run {
+        let run = self.try_run(trial, priority).await;
         self.queue.go_on().await;
         self.costs.borrow_mut().learn(trial, &run);
         run
@@ -127,7 +131,7 @@ impl<'a> Session<'a> {
     }
 
     pub async fn commands(&self, claim: Claim) -> Vec<Option<String>> {
-        let answer = self.queue.ask(Work::Commands(claim), URGENT).await;
+        let answer = self.queue.ask(Work::Commands(claim), SOON).await;
         self.queue.go_on().await;
         self.progress.spent.update(|spent| spent + answer.run.took);
         answer.commands

@@ -86,8 +86,10 @@ impl<'s, 'a> Triage<'s, 'a> {
                 self.start_screening(first, tests);
             }
         }
+        // Two investigations may turn out to have one cause, so a job is better left to the scans while there are any.
+        let most = (session.options.jobs - usize::from(!session.progress.has_scanned.get())).max(1);
         for test in self.waiting.difference(&self.busy).copied().collect::<Vec<_>>() {
-            if self.leading.len() >= session.options.jobs {
+            if self.leading.len() >= most {
                 break;
             }
             if !self.resting[&test].has_leads() {

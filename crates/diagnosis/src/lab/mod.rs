@@ -21,6 +21,8 @@ pub type Ticket = u64;
 pub type Priority = u8;
 /// For work that a search waits for. It is worth another process if that gives the answer sooner.
 pub const URGENT: Priority = 0;
+/// Before any scan, but it can wait for the job that has its process.
+pub const SOON: Priority = 1;
 
 pub trait Lab {
     fn submit(&mut self, work: Work, priority: Priority) -> Ticket;
@@ -53,7 +55,7 @@ pub trait Lab {
 
     /// Runs the trials while there is no other work, and returns one run for each, in order.
     fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
-        let tickets: Vec<_> = trials.iter().map(|trial| self.submit(Work::Trial(trial.clone()), URGENT + 1)).collect();
+        let tickets: Vec<_> = trials.iter().map(|trial| self.submit(Work::Trial(trial.clone()), SOON)).collect();
         let mut answers: HashMap<_, _> = std::iter::from_fn(|| self.next_answer()).collect();
         tickets.iter().map(|ticket| answers.remove(ticket).unwrap_or_default().run).collect()
     }

@@ -58,7 +58,7 @@ impl<'a> Queue<'a> {
             let next = self.lab().next_answer();
             let mut waiting = self.waiting.borrow_mut();
             match next {
-                Some((ticket, answer)) => drop(waiting.remove(&ticket).map(|sender| sender.send(answer))),
+                Some((ticket, answer)) => drop(waiting.remove(&ticket).map(|sender| sender.send(answer).is_ok())),
                 None if waiting.is_empty() => return None,
                 None => waiting.clear(),
             }

@@ -112,7 +112,9 @@ impl Costs {
     pub fn early_fixtures(&self, trial: &Trial) -> &[String] {
         let is_plain = self.forks && !trial.fresh && trial.earlier.is_empty() && trial.parallel.is_none();
         let first = trial.tests.first().filter(|_| is_plain).and_then(|&test| self.tests[test].as_ref());
-        first.map_or(&[], |it| &it.fixtures.early)
+        // The other processes serve few trials, so a second one of each pays only for fixtures that outweigh its start.
+        let pays = |it: &&TestCost| trial.conditions.at_start().is_empty() || it.fixtures.duration() > self.start_up;
+        first.filter(pays).map_or(&[], |it| &it.fixtures.early)
     }
 
     /// Getting a process ready that later trials can use too.

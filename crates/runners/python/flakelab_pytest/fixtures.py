@@ -11,7 +11,7 @@ from . import inheritance
 from .setup import real
 
 #: A quicker fixture is not worth a process of its own.
-COSTLY_SECONDS = 0.3
+COSTLY_SECONDS = 0.15
 
 #: By name, the values of the fixtures that were built before the fork.
 built_early: dict[str, object] = {}
@@ -37,38 +37,41 @@ class Build(NamedTuple):
     idle: float
     #: Whether all that it made is in this process's memory or in the job's own files, which a fork gets anew.
     is_contained: bool
+    asked_for: list[Any]
 
 
 class Builds:
     """What a watched run learns about its wide fixtures."""
 
     def __init__(self) -> None:
-        self._builds: dict[object, Build] = {}
+        self._builds: dict[Any, Build] = {}
+        #: For each unfinished build, the time that has gone into the builds inside it.
+        self._inner: list[tuple[float, float]] = []
         #: Spares most suites a look at every test's fixtures.
         self._has_costly = False
-        #: A fixture that is built while another is has its time counted in that one's.
-        self._unfinished = 0
         #: Counts whatever a fork would share with its siblings, such as a write outside the project.
         self.escapes = 0
         #: The costly builds since this was last reset.
         self.seconds = self.idle = 0.0
 
     @contextlib.contextmanager
-    def timing(self, definition: Any) -> Iterator[None]:
-        stopwatch, before = Stopwatch(), self.escapes
-        self._unfinished += 1
+    def timing(self, definition: Any, request: Any) -> Iterator[None]:
+        stopwatch, escapes, known = Stopwatch(), self.escapes, set(request._fixture_defs)
+        self._inner.append((0.0, 0.0))
         yield
-        self._unfinished -= 1
-        build = Build(*stopwatch.read(), is_contained=before == self.escapes)
+        (seconds, idle), inner = stopwatch.read(), self._inner.pop()
+        if self._inner:
+            self._inner[-1] = (self._inner[-1][0] + seconds, self._inner[-1][1] + idle)
+        asked_for = [it for name, it in request._fixture_defs.items() if name not in known]
+        build = Build(seconds - inner[0], max(0.0, idle - inner[1]), escapes == self.escapes, asked_for)
         self._builds[definition] = build
         if build.seconds >= COSTLY_SECONDS:
             self._has_costly = True
-            if not self._unfinished:
-                self.seconds, self.idle = self.seconds + build.seconds, self.idle + build.idle
+            self.seconds, self.idle = self.seconds + build.seconds, self.idle + build.idle
 
-    def needs_of(self, item: pytest.Item, drawing: set[str]) -> dict[str, Any]:
+    def needs_of(self, item: Any, drawing: set[str]) -> dict[str, Any]:
         """What the costly fixtures of a running test take, and which fixtures can be built early for it."""
-        used = [it for it in _definitions(item) if it in self._builds] if self._has_costly else []
+        used = self._wide_fixtures(item) if self._has_costly else []
         costly = [it for it in used if self._builds[it].seconds >= COSTLY_SECONDS]
         if not costly:
             return {}
@@ -84,17 +87,18 @@ class Builds:
         ):
             # They are built in pytest's order, up to the last costly one. Its own are built when something asks.
             first = for_the_session[: for_the_session.index(costly[-1]) + 1]
-            needs["early"] = [_name(it) for it in first if not it.func.__module__.startswith("_pytest.")]
+            needs["early"] = [f"{it.func.__module__}.{it.argname}" for it in first if not _is_built_in(it)]
         return needs
 
+    def _wide_fixtures(self, item: Any) -> list[Any]:
+        """With those that one of them has asked for as it ran, as pytest-django's do for the database."""
+        named = getattr(getattr(item, "_request", None), "_fixture_defs", {}).values()
+        every = (it for one in named if one in self._builds for it in (*self._builds[one].asked_for, one))
+        return [it for it in dict.fromkeys(every) if it in self._builds]
 
-def _definitions(item: pytest.Item) -> list[Any]:
-    by_name = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
-    return [by_name[name][-1] for name in getattr(item, "fixturenames", ()) if by_name.get(name)]
 
-
-def _name(definition: Any) -> str:
-    return f"{definition.func.__module__}.{definition.argname}"
+def _is_built_in(definition: Any) -> bool:
+    return bool(definition.func.__module__.startswith("_pytest."))
 
 
 def build_early(item: Any, names: list[str]) -> bool:
@@ -103,8 +107,7 @@ def build_early(item: Any, names: list[str]) -> bool:
     item.session._setupstate.setup(item.session)
     # pytest keeps a fixture's error, and fails each test that asks for it.
     with contextlib.suppress(Exception, pytest.fail.Exception, pytest.skip.Exception):
-        for definition in _definitions(item):
-            if _name(definition) in names:
-                built_early[definition.argname] = item._request.getfixturevalue(definition.argname)
+        for name in (name.rpartition(".")[2] for name in names):
+            built_early[name] = item._request.getfixturevalue(name)
     item._initrequest()
     return inheritance.shared_with_forks() == before

@@ -1,4 +1,4 @@
-"""Finds this process's item for a test that flakelab names, and puts items in an order that can really happen."""
+"""Finds this process's item for a test that flakelab names."""
 
 from __future__ import annotations
 
@@ -7,9 +7,6 @@ from typing import Any, Iterable, Sequence
 import pytest
 
 from . import channel, setup
-
-#: Plugins whose order is a rule, which a real run never breaks.
-ORDERING_PLUGINS = ("pytest_django", "pytest_order", "pytest_ordering", "pytest_depends")
 
 
 class Items:
@@ -73,22 +70,3 @@ def _describe(name: str, item: pytest.Item) -> dict[str, Any]:
         "line": line + 1 if line is not None and is_own else None,
         "group": str(group.args[0] if group.args else group.kwargs.get("name", "default")) if group else None,
     }
-
-
-def enforce_order(session: pytest.Session, items: list[pytest.Item]) -> list[pytest.Item]:
-    """Lets the plugins and conftests that sort tests sort these."""
-    if len({id(item) for item in items}) != len(items) or len(items) < 2:
-        return items
-    for hook in reversed(session.config.hook.pytest_collection_modifyitems.get_hookimpls()):
-        code = getattr(hook.function, "__code__", None)
-        sorts = code and setup.is_project_file(code.co_filename) and {"sort", "sorted"} & set(code.co_names)
-        if sorts or hook.function.__module__.partition(".")[0] in ORDERING_PLUGINS:
-            ordered = list(items)
-            arguments = {"session": session, "config": session.config, "items": ordered}
-            result = hook.function(*(arguments[name] for name in hook.argnames))
-            if hook.hookwrapper or getattr(hook, "wrapper", False):
-                for _ in result:  # type: ignore[attr-defined]
-                    pass
-            if sorted(map(id, ordered)) == sorted(map(id, items)):
-                items = ordered
-    return items

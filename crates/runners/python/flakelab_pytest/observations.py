@@ -6,13 +6,13 @@ import contextlib
 import os
 import sys
 import threading
-import weakref
 from typing import Any, Generator, Iterator, Sequence
 
 import pytest
 
 from . import channel, entropy, preload, resources
 from .fixtures import Builds, Stopwatch
+from .services import Services
 from .setup import real
 from .state.change import is_alike
 from .state.snapshot import Snapshot
@@ -22,10 +22,6 @@ MOST_RESOURCES = 40
 #: The resources that a private copy does not shield.
 OUTSIDE = ("port ", "file /")
 SHORTEST_WAIT = 0.003
-#: Programs whose only purpose is to talk to a service.
-CLIENTS = {"psql", "createdb", "dropdb", "mysql", "mariadb", "redis-cli", "mongosh", "docker", "kubectl", "curl"}
-#: Without the preloaded library, connections made from C go unseen, so importing a driver has to count.
-DRIVERS = ("psycopg2", "psycopg", "MySQLdb", "pyodbc", "oracledb", "grpc", "confluent_kafka")
 
 
 class Observations:
@@ -34,9 +30,7 @@ class Observations:
         self._seen: dict[str, Any] = {}
         #: By resource: whether it existed before this test first changed it, or None if it was only read.
         self._used: dict[str, bool | None] = {}
-        self._own_servers: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._connections = {"own": 0, "other": 0}
-        self._uses_service = False
+        self._services = Services()
         self._builds = Builds()
         self._originals: dict[str, object] = {}
         self._unchecked_tests = 0
@@ -44,8 +38,8 @@ class Observations:
         self._time_checking = 0.0
         events: dict[str, Any] = {"os.listdir": self._list_directory, "os.scandir": self._list_directory}
         events["os.system"] = events["os.fork"] = lambda *_: self._start_program("")
-        events["socket.bind"] = lambda socket, _: self._own_servers.add(socket)
-        events["socket.connect"] = self._connect
+        events["socket.bind"] = self._services.bind
+        events["socket.connect"] = self._services.connect
         events["subprocess.Popen"] = self._start_program
         resources.listen(self._use, events)
         threading.setprofile(self._in_new_thread)
@@ -68,35 +62,26 @@ class Observations:
         if self._used.get(resource) is None and len(self._used) < MOST_RESOURCES * (2 if is_held else 1):
             self._used[resource] = _exists(resource) if is_held else None
 
-    def _connect(self, _: object, address: Any) -> None:
-        own = [server.getsockname() for server in self._own_servers if server.fileno() >= 0]
-        is_own = any(name == address or (type(address) is tuple and name[1:2] == address[1:2]) for name in own)
-        self._connections["own" if is_own else "other"] += 1
-
     def _start_program(self, program: Any, *_: object) -> None:
         self._seen["writes_files"] = True
         self._builds.escapes += 1
-        self._uses_service |= os.fsdecode(program).rpartition("/")[2] in CLIENTS
+        self._services.start_program(program)
 
     @contextlib.contextmanager
     def around(self, item: pytest.Item) -> Iterator[None]:
-        self._seen, self._used, self._connections = {}, {}, {"own": 0, "other": 0}
+        self._seen, self._used = {}, {}
         self._builds.seconds = self._builds.idle = 0.0
-        connections, stopwatch = preload.connections(), Stopwatch()
+        services, stopwatch = self._services.reading(), Stopwatch()
         yield
         idle = stopwatch.read()[1] - self._builds.idle
         seen, used = self._seen, self._used
         self._seen, self._used = {}, {}
-        if preload.IS_LOADED:
-            self._uses_service |= preload.connections() - connections > self._connections["own"]
-        else:
-            self._uses_service |= self._connections["other"] > 0 or any(name in sys.modules for name in DRIVERS)
+        fixtures = getattr(item, "fixturenames", ())
         holds = [resource for resource, existed in used.items() if existed is not None]
         files = [(name, used[name], not used[name]) for name in holds if _exists(name) != used[name]]
         seen.update(
-            draws=entropy.has_drawn() or not self._drawing_fixtures.isdisjoint(getattr(item, "fixturenames", ())),
-            # Later tests may use a connection, or data, that this one set up, and would set it up when alone.
-            uses_service=self._uses_service,
+            draws=entropy.has_drawn() or not self._drawing_fixtures.isdisjoint(fixtures),
+            uses_service=self._services.was_used_since(services) or not self._services.fixtures.isdisjoint(fixtures),
             writes_files=seen.get("writes_files") or any(resource.startswith("file ") for resource in holds),
             reaches_outside=any(resource.startswith(OUTSIDE) for resource in holds),
             holds=holds,
@@ -142,12 +127,17 @@ class Observations:
             yield
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
-    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-        is_wide = fixturedef.scope != "function"
-        with self._builds.timing(fixturedef) if is_wide else contextlib.nullcontext(), self._counting_clock_reads():
-            connections = preload.connections()
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
+        if fixturedef.scope == "function":
+            with self._counting_clock_reads():
+                yield
+            return
+        with self._builds.timing(fixturedef, request), self._counting_clock_reads():
+            connections, services = preload.connections(), self._services.reading()
             outcome = yield
             self._builds.escapes += preload.connections() > connections
+        if self._services.was_used_since(services):
+            self._services.fixtures.add(fixturedef.argname)
         self._state.follow_fixture(fixturedef, outcome)
 
 

@@ -38,6 +38,10 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
     register = config.pluginmanager.register
     is_worker = hasattr(config, "workerinput")
     register(Failures())
+    if config.pluginmanager.has_plugin("django"):
+        from . import databases
+
+        register(databases)
     if not is_worker:
         channel.keep_from_subprocesses()
         register(Relay(), "flakelab-relay")

@@ -16,6 +16,6 @@ try:
 except (OSError, OverflowError):
     IS_LOADED = False
 
-clock_reads, connections, stay_near_the_moment = (
-    _question(number) if IS_LOADED else functools.partial(float) for number in (1, 2, 3)
+clock_reads, connections, stay_near_the_moment, sends = (
+    _question(number) if IS_LOADED else functools.partial(float) for number in (1, 2, 3, 4)
 )

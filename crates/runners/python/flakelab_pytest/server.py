@@ -17,6 +17,7 @@ import pytest
 
 from . import channel, entropy, inheritance, preload, setup
 from .items import Items
+from .ordering import Ordering
 from .trial import Trial
 
 _set_random_state = random.Random.setstate
@@ -28,7 +29,7 @@ class Server:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        items = Items(session.items)
+        items, ordering = Items(session.items), Ordering(session)
         is_contained = _build_early(items)
         is_exclusive = inheritance.uses_the_outside()
         channel.send(
@@ -37,6 +38,7 @@ class Server:
                 **self._users_options,
                 "tests": items.describe() if os.environ.pop("FLAKELAB_LIST_TESTS", None) else [],
                 "paths": session.config.args,
+                "order_fixed_by": ordering.fixed_by and setup.relative(ordering.fixed_by),
                 "is_exclusive": is_exclusive,
                 "can_fork": is_contained and not is_exclusive and not inheritance.has_threads(),
                 "has_preload": preload.IS_LOADED,
@@ -54,10 +56,10 @@ class Server:
             os.chdir(directory)
             trial.accept(request)
             if not request["fork"]:
-                trial.run(session, items, items.find(request["tests"]))
+                trial.run(session, ordering, items.find(request["tests"]))
                 channel.send("done", 0)
                 break
-            channel.send("done", _fork(session, items, trial, files))
+            channel.send("done", _fork(session, items, ordering, trial, files))
         return True
 
 
@@ -81,7 +83,9 @@ def _silence_progress(config: pytest.Config) -> None:
             hook._remove_plugin(reporter)
 
 
-def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inheritance.OpenFile]) -> int:
+def _fork(
+    session: pytest.Session, items: Items, ordering: Ordering, trial: Trial, files: list[inheritance.OpenFile]
+) -> int:
     """Runs the trial in a process group of its own, and returns its wait status."""
     lists = [trial.request["tests"], *trial.request["elsewhere"]]
     # Unless the collector skips the collected suite, every child copies all of its pages.
@@ -106,7 +110,7 @@ def _fork(session: pytest.Session, items: Items, trial: Trial, files: list[inher
                 _set_random_state(random._inst, random_state)
                 inheritance.reopen(files)
                 atexit._clear()
-                trial.run(session, items, items.find(tests))
+                trial.run(session, ordering, items.find(tests))
                 atexit._run_exitfuncs()
                 os._exit(0)
             except BaseException:

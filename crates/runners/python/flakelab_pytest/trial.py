@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, ContextManager, Generator, Iterator
 import pytest
 
 from . import entropy, preload, setup
-from .items import Items, enforce_order
+from .items import Items
+from .ordering import Ordering
 
 if TYPE_CHECKING:
     from typing import Protocol
@@ -38,9 +39,9 @@ class Trial:
 
             explain.collected_state(self._explain["depth"])
 
-    def run(self, session: pytest.Session, items: Items, tests: list[tuple[str, pytest.Item]]) -> None:
+    def run(self, session: pytest.Session, ordering: Ordering, tests: list[tuple[str, pytest.Item]]) -> None:
         relay: Any = session.config.pluginmanager.get_plugin("flakelab-relay")
-        order = enforce_order(session, [item for _, item in tests])
+        order = ordering.enforce([item for _, item in tests])
         self.begin(session, tests, order)
         relay.aliases = self._names
         relay.keeps_transcripts = self.request["keeps_output"]

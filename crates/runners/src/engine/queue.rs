@@ -120,6 +120,10 @@ impl WorkQueue<'_> {
 
     fn start_all(&mut self) {
         let engine = self.engine;
+        if self.running.is_empty() {
+            // What has changed between trials was not their doing.
+            engine.workspace.edits();
+        }
         while self.may_go_on() {
             let running = self.running.iter().map(|(&job, it)| Running {
                 job,

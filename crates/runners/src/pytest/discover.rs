@@ -161,6 +161,9 @@ fn rule_out(suite: &mut Suite, facts: &Collected, missing_locales: &[String], in
             "collection itself uses a service or a port, which two workers would share",
         );
     }
+    if let Some(hook) = &facts.order_fixed_by {
+        skip(Dimension::Order, None, &format!("{hook} sorts all tests, so none ran before one that it puts earlier"));
+    }
     if !missing_locales.is_empty() {
         let why = format!("{} could not be built; install the `locales` package", missing_locales.join(" and "));
         skip(Dimension::Environment, None, &why);

@@ -105,6 +105,8 @@ pub struct Collected {
     pub has_xdist: bool,
     pub uses_workers: bool,
     pub distribution: String,
+    /// The plugin or conftest that allows only one order.
+    pub order_fixed_by: Option<String>,
     pub is_exclusive: bool,
     pub can_fork: bool,
     pub has_preload: bool,

@@ -6,7 +6,7 @@ use crate::hunt::allowance::Allowance;
 use crate::hunt::case::{Case, Cofactor, Factor, Want};
 use crate::hunt::prober::Prober;
 use crate::hunt::variables;
-use crate::{Cause, Dimension, FailureKind, Setting, Trial};
+use crate::{Cause, Collect, Dimension, FailureKind, Setting, Trial};
 
 /// Under this, no two tests of one process run at the same time.
 const ONE_AT_A_TIME: Setting = Setting::Procs(1);
@@ -48,7 +48,7 @@ pub async fn among_pinned(prober: &mut Prober<'_, '_>, case: &mut Case) {
 fn elsewhere(prober: &Prober, case: &Case) -> Vec<Trial> {
     let (session, trigger, want) = (prober.session, &case.trigger.trial, Want::like(&case.failure));
     let mut backgrounds = session.backgrounds.borrow().clone();
-    // Where starting is quick, the sweeps that are still to come will use these processes too.
+    // The sweeps that are still to come will use these processes too.
     let affordable = (2.0 / session.suite.start_up.as_secs_f64().max(0.25)) as usize;
     let to_come = variables::for_sweeps(session).into_iter().take(affordable.max(session.effort.whole_sweeps));
     crate::report::merge::add_new(&mut backgrounds, to_come);
@@ -60,7 +60,9 @@ fn elsewhere(prober: &Prober, case: &Case) -> Vec<Trial> {
     }
     // Each run of a hang costs a whole time-out.
     backgrounds.truncate(if case.failure.kind == FailureKind::Hang { 4 } else { 8 });
-    let mut trials: Vec<_> = backgrounds.iter().filter(|it| !it.is_empty()).map(|it| trigger.under(it)).collect();
+    let collect = if session.effort.ends_when_explained { Collect::Any } else { trigger.collect.clone() };
+    let under = |conditions| Trial { conditions, collect: collect.clone(), ..trigger.clone() };
+    let mut trials: Vec<_> = backgrounds.into_iter().filter(|it| !it.is_empty()).map(under).collect();
     if trigger.tests.iter().any(|&test| session.observed(test).draws) && session.tries(Dimension::Seed, Cause::Random) {
         let seeds =
             ((session.allowance(Allowance::OtherSeeds) / 2).div_duration_f64(session.cost(trigger)) as u32).min(24);

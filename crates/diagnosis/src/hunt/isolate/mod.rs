@@ -68,12 +68,12 @@ impl<'s, 'a> Investigation<'s, 'a> {
     /// The failures that have not been looked into, the simplest first.
     fn leads(&self) -> Vec<ScanResult> {
         let session = self.prober.session;
-        // A failure in workers or in a second run may turn out to have a plainer cause.
+        // If another test can do what its own first run does, that is the failure that users meet.
         let may_wait = !session.progress.has_scanned.get() && !session.effort.ends_when_explained;
         let is_open = |result: &ScanResult| {
             !(self.examined.contains(&result.id)
                 || self.cases.iter().any(|case| case.accounts_for(result))
-                || may_wait && (result.trial().parallel.is_some() || result.follows(&[self.test()])))
+                || may_wait && result.follows(&[self.test()]))
         };
         let mut leads = simplest_first(session.results.failures(self.test()).filter(is_open), self.test());
         leads.truncate(MOST_EXAMINED.saturating_sub(self.examined.len()));
@@ -218,6 +218,7 @@ impl<'s, 'a> Investigation<'s, 'a> {
             prove::run_commands(prober.session, &mut case).await;
             announce(prober.session, &case, &mut announced);
         }
+        prober.priority = crate::SOON;
         cofactors::among_pinned(prober, &mut case).await;
         prove::settle(prober, &mut case).await;
         announce(prober.session, &case, &mut announced);
@@ -260,7 +261,6 @@ fn announce(session: &Session, case: &Case, announced: &mut Option<(Factor, Vec<
 
 fn simplest_first(results: impl Iterator<Item = ScanResult>, test: TestId) -> Vec<ScanResult> {
     let mut results: Vec<_> = results.collect();
-    // If another test can do what its own first run does, that is the failure that users meet.
     results.sort_by_cached_key(|it| {
         (it.follows(&[test]), it.trial().parallel.is_some(), it.trial().conditions.at_start().len(), it.id.1)
     });

@@ -11,7 +11,7 @@ use tracing::debug;
 use crate::hunt::allowance::Allowance;
 use crate::hunt::session::Session;
 use crate::report::merge::add_new;
-use crate::{Dimension, Parallel, Priority, Run, Setting, Trial};
+use crate::{Dimension, Parallel, Priority, Run, SOON, Setting, Trial};
 
 /// So many new failures, if they are most of a run, say more about the suite than about single tests.
 const WHOLESALE: usize = 20;
@@ -25,7 +25,7 @@ impl<'s, 'a> Step<'s, 'a> {
     /// It comes after the steps that are not done yet.
     pub fn new(session: &'s Session<'a>, allowance: Option<Allowance>) -> Self {
         let mut left = session.progress.scans_left.borrow_mut();
-        let priority = left.last_key_value().map_or(1, |(last, _)| last + 1);
+        let priority = left.last_key_value().map_or(SOON, |(last, _)| *last) + 1;
         left.insert(priority, allowance.map_or(Duration::ZERO, |it| session.allowance(it)));
         Self { session, priority }
     }

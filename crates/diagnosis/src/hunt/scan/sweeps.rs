@@ -70,7 +70,8 @@ fn reordered(session: &Session) -> Vec<Trial> {
             0 => orders::up_to_own(session, session.suite.ids().rev()),
             _ => orders::shuffled(session.suite, &tests, &mut rng),
         };
-        let has_all = index == 0 && reorders || order.len() == session.suite.tests.len();
+        // Collecting only a sample's files would be one more variable, and would save little.
+        let has_all = index == 0 && reorders || everything.len() == session.suite.tests.len();
         let collect = if has_all { Collect::Suite } else { Collect::Any };
         // A shard's baseline ends with its own tests.
         let probe = if order.iter().any(|&test| test >= session.suspects.end) { Probe::Watch } else { Probe::None };
