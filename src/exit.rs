@@ -2,7 +2,7 @@ use std::io;
 use std::process::ExitCode;
 
 use console::style;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_secrets::{Kind, masked};
 
 use crate::output::{note, text};

@@ -2,7 +2,6 @@
 
 mod commands;
 mod exit;
-mod input;
 mod output;
 mod settings;
 mod state;
@@ -10,7 +9,8 @@ mod state;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use flakelab_runners::{janitor, project_root, recording};
+use flakelab_engine::janitor;
+use flakelab_frameworks::{conventions, recording};
 
 use crate::commands::Command;
 use crate::exit::Exit;
@@ -46,7 +46,8 @@ fn main() -> ExitCode {
         unsafe { value.map_or_else(|| std::env::remove_var(name), |value| std::env::set_var(name, value)) }
     }
     if let Ok(here) = std::env::current_dir() {
-        let folders = here.ancestors().take_while(|folder| folder.starts_with(project_root(&here)));
+        let root = conventions().root(&here);
+        let folders = here.ancestors().take_while(|folder| folder.starts_with(root));
         folders.for_each(flakelab_secrets::learn_from_files_in);
     }
     commands::with_two_dashes(&mut arguments);

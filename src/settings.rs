@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use toml::{Table, Value};
 
 /// Flags under this heading describe one trial, and make no sense as standing settings.

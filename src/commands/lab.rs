@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
-use flakelab_diagnosis::{Stop, Suite, TestId, UserError};
-use flakelab_runners::go::{self, Go};
-use flakelab_runners::pytest::{self, Pytest};
-use flakelab_runners::{Engine, Halt, Limits, Runner, Target, WorkQueue, Workspace, masked_suite, project_root};
+use clap::Args;
+use flakelab_common::UserError;
+use flakelab_diagnosis::{Stop, Suite, Test, TestId};
+use flakelab_engine::{Engine, Halt, Limits, Target, WorkQueue, Workspace, masked_suite};
+use flakelab_frameworks::{Choice, FrameworkArgs, Options, conventions};
 use flakelab_secrets::{Kind, conceal, masked, secrets, secrets_mut};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -24,29 +24,14 @@ use crate::output::progress::Display;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// Enough for all the sweeps of a hunt to wait at once.
 const SPARE_JOBS: usize = 10;
-const PYTHON_FILES: [&str; 6] = ["pytest.ini", "conftest.py", "pyproject.toml", "setup.py", "setup.cfg", "tox.ini"];
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum RunnerKind {
-    #[default]
-    Pytest,
-    Go,
-}
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[command(next_help_heading = "Running tests")]
 pub struct LabArgs {
-    /// [default: detected from the paths and the project]
-    #[arg(long, ignore_case = true)]
-    pub runner: Option<RunnerKind>,
-    /// The go command [default: ./tool/go if it exists, else go]
-    #[arg(long, value_name = "PATH")]
-    pub go: Option<PathBuf>,
-    /// The Python, or the virtual environment, to run pytest with [default: the active one, .venv, or PATH]
-    #[arg(long, value_name = "PATH")]
-    pub python: Option<PathBuf>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub framework: FrameworkArgs,
     /// Run one trial at a time in the checkout itself, not in private copies
     #[arg(long)]
     pub in_place: bool,
@@ -56,9 +41,6 @@ pub struct LabArgs {
     /// Let tests that talk to a service run side by side. Each job has its number in FLAKELAB_JOB
     #[arg(long)]
     pub share_services: bool,
-    /// Start a new pytest for each trial, as on macOS
-    #[arg(long)]
-    pub no_fork: bool,
     /// Do not mask passwords and tokens. The findings are then kept out of the history
     #[arg(long)]
     pub show_secrets: bool,
@@ -75,7 +57,7 @@ pub struct LabArgs {
 #[derive(Default)]
 pub struct Plan {
     pub target: Target,
-    /// Whether trials may use Go's race detector.
+    /// Whether trials may use a race detector.
     pub race: bool,
     /// Whether trials run several tests, in orders of their own.
     pub reorders: bool,
@@ -90,6 +72,7 @@ pub struct Plan {
 pub struct Bench<'a, 'e> {
     pub engine: &'a mut WorkQueue<'e>,
     pub suite: &'a Suite,
+    pub driver: Choice,
     pub jobs: usize,
 }
 
@@ -112,10 +95,12 @@ impl LabArgs {
         let jobs = plan.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
         // With --share-services, the user has made a database for each job that they know of.
         let adds_jobs = plan.adds_jobs && plan.jobs.is_none() && !self.share_services;
-        let workspace = Workspace::new(jobs, if adds_jobs { SPARE_JOBS } else { 0 }, self.in_place, halt)?;
+        let workspace =
+            Workspace::new(conventions(), jobs, if adds_jobs { SPARE_JOBS } else { 0 }, self.in_place, halt)?;
         let target = Target { arguments: self.arguments.clone(), ..plan.target.clone() };
-        let kind = self.runner(&target.paths);
-        let runner = match workspace.with_enough_files(|| self.discover(kind, &workspace, &target, &plan)) {
+        let driver = self.framework.choose(&target.paths);
+        let options = Options { flags: &self.framework, race: plan.race, share_services: self.share_services };
+        let runner = match workspace.with_enough_files(|| driver.discover(&workspace, &target, &options)) {
             Err(_) if workspace.halt.is_interrupted() => return Ok(None),
             Err(_) if workspace.halt.is_due() => {
                 return Err(
@@ -126,71 +111,23 @@ impl LabArgs {
         };
         let limits = Limits {
             timeout: plan.timeout.unwrap_or(DEFAULT_TIMEOUT),
-            // A pytest test may have to build a fixture for the whole session, and being cut off there does harm.
-            first_timeout: plan.timeout.unwrap_or(Duration::from_secs(if kind == RunnerKind::Go { 20 } else { 120 })),
+            first_timeout: plan.timeout.unwrap_or(driver.first_timeout()),
             max_runs: plan.max_runs,
             share_services: self.share_services,
             keeps_units_apart: plan.reorders && !self.share_services,
             reset: self.reset.clone(),
         };
         // The printed command names no paths, so it has to be told what they showed.
-        let lab = Self { runner: self.runner.or((self.runner(&[]) != kind).then_some(kind)), ..concealed };
-        let suite = masked_suite(runner.suite());
+        let mut lab = concealed;
+        if self.framework.choose(&[]).name() != driver.name() {
+            lab.framework.runner = Some(driver);
+        }
+        let suite = masked_suite(&*runner);
         let replay = |replay| repro::command(replay, &lab);
         let engine = Engine::new(&workspace, &*runner, &suite, limits, display, &replay);
-        let result = engine.serve(|engine| work(Bench { engine, suite: &suite, jobs: workspace.jobs() }));
+        let result = engine.serve(|engine| work(Bench { engine, suite: &suite, driver, jobs: workspace.jobs() }));
         display.close();
         result.map(Some)
-    }
-
-    pub fn runner(&self, paths: &[String]) -> RunnerKind {
-        let has_go_files = |folder: &Path| {
-            folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .any(|entry| entry.path().extension().is_some_and(|it| it == "go"))
-        };
-        let by_path = paths.iter().find_map(|path| match path {
-            path if path.contains(".py") => Some(RunnerKind::Pytest),
-            path if path.ends_with("...") || has_go_files(path.as_ref()) => Some(RunnerKind::Go),
-            _ => None,
-        });
-        let here = std::env::current_dir().unwrap_or_default();
-        let by_project = here.ancestors().find_map(|folder| {
-            let holds = |names: &[&str]| names.iter().any(|name| folder.join(name).exists());
-            (holds(&["go.mod", "go.work"]).then_some(RunnerKind::Go))
-                .or(holds(&PYTHON_FILES).then_some(RunnerKind::Pytest))
-        });
-        let has_modules =
-            || here.read_dir().into_iter().flatten().flatten().any(|entry| entry.path().join("go.mod").exists());
-        let by_flag = self.python.as_ref().map(|_| RunnerKind::Pytest).or(self.go.as_ref().map(|_| RunnerKind::Go));
-        self.runner
-            .or(by_path)
-            .or(by_flag)
-            .or(by_project)
-            .unwrap_or_else(|| if has_modules() { RunnerKind::Go } else { RunnerKind::Pytest })
-    }
-
-    fn discover(
-        &self,
-        kind: RunnerKind,
-        workspace: &Workspace,
-        target: &Target,
-        plan: &Plan,
-    ) -> Result<Box<dyn Runner>> {
-        if kind == RunnerKind::Go {
-            let options = go::Options { go: self.go.clone(), race: plan.race };
-            return Ok(Box::new(Go::discover(workspace, target, &options)?));
-        }
-        let options = pytest::Options {
-            python: self.python.clone(),
-            // System frameworks on macOS are not safe to use after a fork.
-            fork: !self.no_fork && cfg!(target_os = "linux"),
-            share_services: self.share_services,
-        };
-        Ok(Box::new(Pytest::discover(workspace, target, &options)?))
     }
 
     /// As they may be stored and printed: with variables in place of secrets.
@@ -215,13 +152,10 @@ impl LabArgs {
             })
         };
         Ok(Self {
-            runner: self.runner.or(stored.runner),
-            go: self.go.or(stored.go.clone()),
-            python: self.python.or(stored.python.clone()),
+            framework: self.framework.or(&stored.framework),
             in_place: self.in_place || stored.in_place,
             reset: self.reset.map(Ok).or_else(|| stored.reset.as_ref().map(reveal)).transpose()?,
             share_services: self.share_services || stored.share_services,
-            no_fork: self.no_fork || stored.no_fork,
             show_secrets: self.show_secrets || stored.show_secrets,
             verbose: self.verbose,
             arguments: match self.arguments.is_empty() {
@@ -233,15 +167,7 @@ impl LabArgs {
 
     /// The flags that another command needs to run tests the same way.
     pub fn flags(&self) -> Vec<String> {
-        let mut words = Vec::new();
-        words.extend(
-            self.runner
-                .and_then(|runner| runner.to_possible_value())
-                .map(|runner| format!("--runner={}", runner.get_name())),
-        );
-        for (flag, program) in [("--python", &self.python), ("--go", &self.go)] {
-            words.extend(program.iter().flat_map(|program| [flag.into(), program.to_string_lossy().into()]));
-        }
+        let mut words = self.framework.words();
         words.extend(self.in_place.then(|| "--in-place".into()));
         words.extend(self.show_secrets.then(|| "--show-secrets".into()));
         words.extend(self.reset.iter().flat_map(|reset| ["--reset".into(), reset.clone()]));
@@ -256,7 +182,7 @@ impl LabArgs {
 /// Two searches in one checkout would take each other's ports and paths for flakiness, so the second one waits.
 /// Returns the project's root, and the lock on it where the file system has locks.
 pub fn take_turn() -> Result<(PathBuf, Option<File>)> {
-    let root = project_root(&std::env::current_dir()?).to_path_buf();
+    let root = conventions().root(&std::env::current_dir()?).to_path_buf();
     let folder = File::open(&root).ok();
     if let Some((folder, Err(TryLockError::WouldBlock))) = folder.as_ref().map(|folder| (folder, folder.try_lock())) {
         note("Waiting for another hunt or stress run in this checkout to end.");
@@ -279,13 +205,10 @@ pub fn find(suite: &Suite, query: &str) -> Result<Vec<TestId>, UserError> {
         if let Some(file) = suite.uncollected.iter().find(|file| query.contains(&file.unit)) {
             return UserError::new(format!("{} did not load: {}", file.unit, file.error), "Fix that error first.");
         }
-        let short = query.rsplit("::").next().unwrap_or(query);
-        let distance = |name: &str| strsim::osa_distance(short, name.rsplit("::").next().unwrap_or(name));
-        let nearest = suite
-            .tests
-            .iter()
-            .min_by_key(|test| distance(&test.name))
-            .filter(|test| distance(&test.name) <= short.len() / 3);
+        let distance =
+            |test: &Test| strsim::osa_distance(query, &test.name).min(strsim::osa_distance(query, test.short_name()));
+        let is_near = |test: &&Test| distance(test) <= query.len().min(test.short_name().len()) / 3;
+        let nearest = suite.tests.iter().min_by_key(|test| distance(test)).filter(is_near);
         let next_step = nearest
             .map_or("Give the id as the runner prints it.".into(), |test| format!("Did you mean {}?", test.name));
         UserError::new(format!("no test matches {query}"), next_step)

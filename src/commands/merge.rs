@@ -2,7 +2,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
+use flakelab_common::files::read_text;
 use flakelab_diagnosis::report::{SCHEMA, merge::merge};
 use flakelab_diagnosis::shard::{Label, Part};
 use serde::Deserialize;
@@ -11,7 +12,6 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::hunt::reports::{self, ReportArgs};
 use super::stress;
 use crate::exit::Exit;
-use crate::input;
 
 #[derive(Args)]
 pub struct Merge {
@@ -39,7 +39,7 @@ impl Merge {
     pub fn run(self) -> Result<Exit> {
         let (mut hunts, mut stresses) = (Vec::new(), Vec::new());
         for path in self.files()? {
-            let text = input::read_text(&path, "Give the files that the shards printed with --json.")?;
+            let text = read_text(&path, "Give the files that the shards printed with --json.")?;
             let Outline { schema, seed, shard, findings } = parse(&path, &text)?;
             let source = path.display().to_string();
             if schema > SCHEMA {

@@ -1,20 +1,20 @@
 //! `flakelab repro`: reading its flags, and writing them for a hunt to print.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
 use console::style;
+use flakelab_common::{UserError, shell};
 use flakelab_diagnosis::{
-    Collect, Conditions, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Suite, TestId, TimeoutPolicy, Trial,
-    UserError, shell,
+    Collect, Conditions, Dimension, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Suite, TestId, TimeoutPolicy,
+    Trial,
 };
-use flakelab_runners::{Replay, Target, is_zone};
+use flakelab_engine::{Replay, Target, is_zone};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::lab::{self, Bench, LabArgs, Plan, RunnerKind};
+use super::lab::{self, Bench, LabArgs, Plan};
 use crate::exit::Exit;
 use crate::output::progress::Display;
 use crate::output::{self, text};
@@ -38,7 +38,7 @@ struct ConditionArgs {
     /// Run this test first, in the same process. Repeat the flag for several, in running order
     #[arg(long, value_name = "TEST")]
     after: Vec<String>,
-    /// Run this test at the same time, in another pytest-xdist worker
+    /// Run this test at the same time, in another worker
     #[arg(long, value_name = "TEST", conflicts_with = "after")]
     with: Option<String>,
     /// Time the overlap by this resource, such as 'port 8000' or 'file app.lock'
@@ -53,7 +53,7 @@ struct ConditionArgs {
     /// Run the test once before, in another process, and keep the files that it leaves
     #[arg(long)]
     second_run: bool,
-    /// Remove this path from the private copy first, such as .hypothesis/examples
+    /// Remove this path from the private copy first, such as a saved failing example
     #[arg(long, value_name = "PATH")]
     without: Vec<String>,
     /// Afterwards, remove the files that the tests have created outside the project
@@ -65,7 +65,7 @@ struct ConditionArgs {
     /// Such as de_DE.UTF-8, which is built if it is not installed, or C for ASCII
     #[arg(long, value_name = "NAME")]
     locale: Option<String>,
-    /// PYTHONHASHSEED [default: 0]
+    /// Seeds the hashing of strings, and so the order of sets [default: 0]
     #[arg(long, value_name = "N")]
     hash_seed: Option<u32>,
     /// Seeds what tests draw from random, NumPy, uuid and os.urandom [default: 0]
@@ -86,10 +86,10 @@ struct ConditionArgs {
     /// Wake the test's threads this late
     #[arg(long, value_name = "MS", conflicts_with = "start_delay", value_parser = clap::value_parser!(u32).range(..=60_000))]
     wake_delay: Option<u32>,
-    /// Use Go's race detector
+    /// Use the race detector
     #[arg(long)]
     race: bool,
-    /// Set Go's GOMAXPROCS and -test.parallel
+    /// How many tests or tasks of one process run at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     procs: Option<u32>,
     /// Try up to this many times, until the test fails
@@ -211,17 +211,10 @@ impl Repro {
             .chain(&self.conditions.after)
             .chain([&self.test])
             .chain(&self.conditions.import);
+        let driver = self.lab.framework.choose(std::slice::from_ref(&self.test));
         let mut files = Vec::new();
-        for file in named.filter_map(|name| name.split("::").next()) {
-            let is_go_package = self.lab.runner(&[]) == RunnerKind::Go
-                && self.test.contains("::")
-                && file.contains(|c: char| c.is_lowercase())
-                && !file.starts_with("Test");
-            if !Path::new(file).is_file() && !is_go_package {
-                return Vec::new();
-            }
-            files.extend((!files.iter().any(|known| known == file)).then(|| file.to_owned()));
-        }
+        flakelab_common::add_new(&mut files, named.map(|name| driver.unit_of(name).map(String::from)));
+        let files = files.into_iter().collect::<Option<_>>().unwrap_or_default();
         // Imports happen in the suite's own order.
         if self.conditions.import.is_empty() { files } else { Vec::new() }
     }
@@ -232,7 +225,11 @@ impl Repro {
         if let Some(setting) = conditions.iter().find(|setting| suite.ruled_out.contains(&setting.cause())) {
             let why = suite.skipped.iter().find(|skipped| skipped.dimension == setting.dimension());
             let why = why.map_or("it does not apply to this runner", |skipped| &skipped.why);
-            return Err(UserError::new(format!("cannot run with {setting}: {why}"), "Leave that flag out.").into());
+            return Err(UserError::new(
+                format!("cannot run with {}: {why}", suite.wording.settings(std::slice::from_ref(setting))),
+                "Leave that flag out.",
+            )
+            .into());
         }
         let test = lab::find_one(suite, &self.test)?;
         let mut tests = Vec::new();
@@ -270,11 +267,11 @@ impl Repro {
             None => {
                 let why: String =
                     run.uncollected.iter().map(|file| format!("\n{}: {}", file.unit, file.error)).collect();
-                let next_step = if trial.parallel.is_some() {
-                    "--with needs pytest-xdist."
-                } else {
-                    "Check that it loads under these conditions."
-                };
+                let no_workers =
+                    suite.skipped.iter().find(|it| it.dimension == Dimension::Parallel && trial.parallel.is_some());
+                let next_step = no_workers.map_or("Check that it loads under these conditions.".into(), |it| {
+                    format!("--with needs workers, but {}.", it.why)
+                });
                 return Err(UserError::new(format!("{name} did not run{why}"), next_step).into());
             }
             Some(Outcome::Skipped) => {

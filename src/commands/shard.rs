@@ -1,9 +1,9 @@
 //! Which share of the work this machine has.
 
 use clap::Args;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
+use flakelab_common::digest;
 use flakelab_diagnosis::shard::{Label, Shard};
-use flakelab_history::digest;
 
 use super::lab;
 use crate::output::note;

@@ -1,10 +1,11 @@
 use anyhow::Result;
 use clap::Args;
 use console::style;
+use flakelab_common::shell;
 use flakelab_diagnosis::hunt::Options;
 use flakelab_diagnosis::verify::{Status, Triggered, Verification, verify};
-use flakelab_diagnosis::{Dimension, Suite, Test, shell};
-use flakelab_runners::Target;
+use flakelab_diagnosis::{Dimension, Suite, Test};
+use flakelab_engine::Target;
 use jiff::ZonedDateTime;
 use serde_json::json;
 
@@ -50,8 +51,10 @@ impl Verify {
                 timeout: last.timeout,
                 ..Plan::default()
             };
-            let ran =
-                lab.with_engine(plan, &Display::new("Replaying", lab.verbose), |Bench { engine, suite, jobs }| {
+            let ran = lab.with_engine(
+                plan,
+                &Display::new("Replaying", lab.verbose),
+                |Bench { engine, suite, jobs, .. }| {
                     let options = Options {
                         seed: last.seed.wrapping_add(1),
                         thorough: false,
@@ -64,7 +67,8 @@ impl Verify {
                         now: ZonedDateTime::now(),
                     };
                     Ok(verify(engine, suite, &last.tests, options))
-                })?;
+                },
+            )?;
             let Some(ran) = ran else { return Ok(Exit::Interrupted) };
             (verified, stop) = ran;
         }
@@ -83,7 +87,8 @@ impl Verify {
 
 fn find(last: &LastHunt, query: &str) -> Result<Vec<String>> {
     let names = last.tests.iter().map(|stored| &stored.test).chain(&last.inconclusive);
-    let tests = names.map(|name| Test { name: name.clone(), ..Test::default() }).collect();
+    let driver = last.lab.framework.choose(&last.paths);
+    let tests = names.map(|name| Test { name: name.clone(), parts: driver.parts(name), ..Test::default() }).collect();
     let found = Suite { tests, ..Suite::default() };
     let wanted = lab::find(&found, query).map_err(|mut error| {
         error.cause = format!("among the flaky tests of the last hunt, {}", error.cause);

@@ -7,13 +7,12 @@ pub mod progress;
 pub mod text;
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use flakelab_diagnosis::UserError;
+use flakelab_common::files::cannot_write;
 use serde::Serialize;
 
 use crate::exit::Exit;
@@ -64,18 +63,6 @@ pub fn with_stdout_on_stderr<T>(is_wanted: bool, work: impl FnOnce() -> Result<T
     let result = work();
     nix::unistd::dup2_stdout(stdout)?;
     result
-}
-
-pub fn open_to_append(path: &Path) -> Result<File, UserError> {
-    File::options().create(true).append(true).open(path).map_err(|error| cannot_write(path, &error))
-}
-
-pub fn cannot_write(path: &Path, error: &std::io::Error) -> UserError {
-    let next_step = match error.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "Free some space, or write to another disk.",
-        _ => "Give a path in a folder that exists and that you can write to.",
-    };
-    UserError::new(format!("cannot write {}: {error}", path.display()), next_step)
 }
 
 /// What the user has to type to start this very program.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use console::style;
 use flakelab_diagnosis::Event as HuntEvent;
-use flakelab_runners::Progress;
+use flakelab_engine::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{findings, note, text};

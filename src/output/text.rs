@@ -1,6 +1,6 @@
 //! Small pieces of text.
 
-pub use flakelab_diagnosis::text::{count, percent, time};
+pub use flakelab_common::text::{count, percent, time};
 
 /// Text from tests, made harmless for a terminal: it cannot move the cursor, recolour or start a line of its own.
 pub fn line(text: &str) -> String {

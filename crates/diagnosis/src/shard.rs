@@ -8,7 +8,8 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Suite, Test, TestId, UserError};
+use crate::{Suite, Test, TestId};
+use flakelab_common::UserError;
 
 const MOST_SHARDS: u32 = 10_000;
 /// The order of a function's cases may differ between machines, as when they come from a directory listing. So a
@@ -145,7 +146,11 @@ mod tests {
     #[test]
     fn only_a_function_with_many_cases_is_cut() {
         let stretches = |cases: [usize; 2]| {
-            let case = |function, nth| Test { name: format!("a.py::f{function}[{nth}]"), ..Test::default() };
+            let case = |function, nth| Test {
+                name: format!("f{function} {nth}"),
+                parts: crate::Parts { ends: vec![2], title: 0 },
+                ..Test::default()
+            };
             let tests = (0..2).flat_map(|function| (0..cases[function]).map(move |nth| case(function, nth))).collect();
             let mut suite = Suite { tests, ..Suite::default() };
             suite.capabilities.isolates_units = true;
@@ -157,7 +162,7 @@ mod tests {
 
     #[test]
     fn later_shards_get_less_where_their_baselines_are_longer() {
-        let tests = (0..64).map(|nth| Test { name: format!("a.py::f{nth}"), ..Test::default() }).collect();
+        let tests = (0..64).map(|nth| Test { name: format!("f{nth}"), ..Test::default() }).collect();
         let suite = Suite { tests, ..Suite::default() };
         assert_eq!(
             [1, 2, 3, 4].map(|index| Shard { index, count: 4 }.stretch(&suite)),

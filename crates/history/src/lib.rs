@@ -3,7 +3,6 @@
 //! An [`Upload`] goes into a [`Store`], on SQLite or PostgreSQL. Reading loads a project's runs into a compact
 //! ledger, which `classify` judges in memory. Commands use all of it through the [`History`] trait.
 
-mod atomic;
 mod classify;
 pub mod context;
 mod ledger;
@@ -14,8 +13,7 @@ mod store;
 mod upload;
 pub mod views;
 
-pub use atomic::write_atomically;
 pub use local::Local;
 pub use service::{Filter, History};
 pub use store::{Scope, Store, Token};
-pub use upload::{Commit, Context, Evidence, Receipt, TestResult, Upload, digest};
+pub use upload::{Commit, Context, Evidence, Receipt, TestResult, Upload};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_reports::identity::key;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -113,7 +113,7 @@ impl File {
             list.extend(replacement);
         }
         let text = heading + self.document.to_string().trim_start_matches('\n');
-        crate::write_atomically(&self.path, text.as_bytes()).map_err(|error| {
+        flakelab_common::files::write_atomically(&self.path, text.as_bytes()).map_err(|error| {
             UserError::new(format!("cannot write {}: {error}", self.path.display()), "Check its folder's permissions.")
         })
     }

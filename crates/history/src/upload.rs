@@ -4,7 +4,6 @@ use flakelab_reports::{Attempt, Report};
 use flakelab_secrets::{Kind, mask, mask_ids};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Upload {
@@ -119,14 +118,4 @@ impl std::ops::AddAssign for Receipt {
             results: self.results + other.results,
         };
     }
-}
-
-/// 128 bits of SHA-256, in hexadecimal.
-pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.as_ref().len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    hasher.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

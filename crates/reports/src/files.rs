@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 
 use crate::Report;
 

@@ -6,9 +6,10 @@ mod known;
 mod references;
 mod shapes;
 
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::LazyLock;
 
 pub use known::{Kind, MASK, Secrets};
 pub use references::{Part, parts};
@@ -20,11 +21,11 @@ static SECRETS: LazyLock<RwLock<Secrets>> = LazyLock::new(|| {
 
 /// The secrets of this process: those in its environment, and those that it has learnt since.
 pub fn secrets() -> RwLockReadGuard<'static, Secrets> {
-    SECRETS.read().unwrap_or_else(PoisonError::into_inner)
+    SECRETS.read()
 }
 
 pub fn secrets_mut() -> RwLockWriteGuard<'static, Secrets> {
-    SECRETS.write().unwrap_or_else(PoisonError::into_inner)
+    SECRETS.write()
 }
 
 /// Replaces each secret in `text` with [`MASK`].

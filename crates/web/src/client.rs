@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_history::quarantine::Entry;
 use flakelab_history::views::{Diagnosis, FailedRun, Ranking, Standing, TestHistory};
 use flakelab_history::{Filter, History, Receipt, Upload};

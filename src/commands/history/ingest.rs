@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_history::{Evidence, Receipt, Upload};
 use flakelab_reports::files;
 use flakelab_secrets::{Kind, masked};

@@ -13,11 +13,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
+use flakelab_common::digest;
 use flakelab_diagnosis::report::Finding;
 use flakelab_history::context::{self, Repository};
 use flakelab_history::views::Diagnosis;
-use flakelab_history::{Context, Evidence, Filter, History, Local, Store, Upload, digest};
+use flakelab_history::{Context, Evidence, Filter, History, Local, Store, Upload};
 use flakelab_reports::Report;
 use flakelab_reports::identity::{Checkout, Origin};
 use flakelab_secrets::{Kind, masked};

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use flakelab_common::digest;
+use flakelab_common::files::write_atomically;
 use flakelab_history::context::Repository;
-use flakelab_history::{History, Upload, digest, write_atomically};
+use flakelab_history::{History, Upload};
 use flakelab_reports::files;
 
 use super::HistoryArgs;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_history::{Scope, Store};
 use jiff::Timestamp;
 use serde_json::json;

@@ -5,9 +5,10 @@ use std::num::NonZero;
 use std::path::Path;
 use std::time::Duration;
 
+use flakelab_common::UserError;
+use flakelab_common::files::write_atomically;
+use flakelab_diagnosis::Dimension;
 use flakelab_diagnosis::verify::Triggered;
-use flakelab_diagnosis::{Dimension, UserError};
-use flakelab_history::write_atomically;
 use flakelab_secrets::{Kind, masked};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;

@@ -12,15 +12,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use flakelab_common::UserError;
+use flakelab_common::digest;
 use flakelab_diagnosis::hunt::{Options, ReportedRun, hunt};
-use flakelab_diagnosis::report::{Finding, Report, Verdict};
+use flakelab_diagnosis::report::{Report, Verdict};
 use flakelab_diagnosis::shard::layout;
 use flakelab_diagnosis::verify::Triggered;
-use flakelab_diagnosis::{Dimension, Lab, Suite, Test, TestId, UserError};
+use flakelab_diagnosis::{Dimension, Lab, Suite, Test, TestId};
+use flakelab_engine::{Target, is_installed};
 use flakelab_history::context::fingerprint;
-use flakelab_history::digest;
 use flakelab_history::views::FailedRun;
-use flakelab_runners::{Target, is_installed};
 use flakelab_secrets::mask_ids;
 use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
@@ -91,7 +92,7 @@ struct Scope {
     /// The same seed gives the same plan [default: a new one]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// How many pytest-xdist workers the `parallel` scan uses [default: 2]
+    /// How many workers the `parallel` scan uses [default: 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=256))]
     workers: Option<u32>,
     /// The longest that one test may take. Later runs get a limit derived from the baseline [default: 5m]
@@ -186,16 +187,17 @@ impl Hunt {
         if runs.iter().all(|run| run.failures.is_empty()) { Err(nothing.into()) } else { Ok(runs) }
     }
 
-    fn remember(&self, Request { scope, lab, .. }: &Request, Hunted { report, judged, triggered }: Hunted) -> Report {
-        let selector = |finding: &Finding| match (&finding.file, finding.test.split_once("::")) {
-            (Some(file), Some((_, name))) if !file.ends_with(".go") => format!("{file}::{name}"),
-            _ => finding.test.clone(),
-        };
+    fn remember(
+        &self,
+        Request { scope, lab, .. }: &Request,
+        Hunted { report, judged, triggered, selectors }: Hunted,
+    ) -> Report {
         // A hunt that was cut short must not replace a diagnosis with "unfinished".
         let findings =
             report.findings.iter().filter(|finding| report.complete || finding.verdict != Verdict::Inconclusive);
         if !lab.show_secrets {
-            let findings: Vec<_> = findings.map(|finding| (selector(finding), finding.clone())).collect();
+            let findings: Vec<_> =
+                findings.map(|finding| (selectors[&finding.test].clone(), finding.clone())).collect();
             self.history.remember("hunt", &findings);
         }
 
@@ -226,16 +228,18 @@ struct Hunted {
     /// None if it judged all the tests.
     judged: Option<HashSet<String>>,
     triggered: Vec<Triggered>,
+    /// For each finding, the name of its test from the working directory.
+    selectors: HashMap<String, String>,
 }
 
 fn hunt_in(
-    Bench { engine, suite, jobs }: Bench,
+    Bench { engine, suite, driver, jobs }: Bench,
     request: &Request,
     code: String,
     resumed: Option<Beginning>,
     elsewhere: &[FailedRun],
 ) -> Result<Hunted> {
-    let (scope, reported) = (&request.scope, reported::resolve(suite, elsewhere)?);
+    let (scope, reported) = (&request.scope, reported::resolve(suite, &*driver, elsewhere)?);
     let only = lab::find_all(suite, &scope.only)?.or_else(|| failed_in(&reported));
     // A test's parameters may differ in every process.
     let tests = digest(suite.tests.iter().map(Test::function));
@@ -284,7 +288,8 @@ fn hunt_in(
         let checks = ids.get(&finding.test).filter(|_| !triggers.is_empty()).map(|&id| engine.checks(id))?;
         Some(Triggered { test: finding.test.clone(), triggers, checks })
     });
-    Ok(Hunted { triggered: triggered.collect(), report, judged })
+    let selectors = report.findings.iter().map(|it| (it.test.clone(), suite.tests[ids[&it.test]].selector())).collect();
+    Ok(Hunted { triggered: triggered.collect(), report, judged, selectors })
 }
 
 fn failed_in(reported: &[ReportedRun]) -> Option<Vec<TestId>> {

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use flakelab_common::UserError;
 use flakelab_diagnosis::hunt::ReportedRun;
-use flakelab_diagnosis::{Suite, TestId, UserError};
+use flakelab_diagnosis::{Suite, TestId};
+use flakelab_frameworks::Driver;
 use flakelab_history::views::FailedRun;
 use flakelab_reports::identity::{Checkout, Origin, key};
 use flakelab_reports::{Case, Status, files};
@@ -30,13 +32,10 @@ pub fn from_report(path: &Path) -> Result<FailedRun, UserError> {
     Ok(FailedRun { order, failures, at: report.started })
 }
 
-pub fn resolve(suite: &Suite, runs: &[FailedRun]) -> Result<Vec<ReportedRun>, UserError> {
+pub fn resolve(suite: &Suite, driver: &dyn Driver, runs: &[FailedRun]) -> Result<Vec<ReportedRun>, UserError> {
     let by_key: HashMap<_, _> = suite.ids().map(|id| (key(&suite.tests[id].name), id)).collect();
     let id = |name: &str| -> Option<TestId> {
-        // A Go subtest is run through its parent.
-        let parent =
-            name.split_once("::").and_then(|(package, test)| Some(format!("{package}::{}", test.split_once('/')?.0)));
-        let keys = [Some(key(name)), parent.as_deref().map(key)];
+        let keys = [Some(key(name)), driver.runs_through(name).map(key)];
         // The run may have started from a folder further up.
         let shorter = |key: &String| {
             std::iter::once(0)

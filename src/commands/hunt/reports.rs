@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use flakelab_common::files::write_atomically;
 use flakelab_diagnosis::report::Report;
-use flakelab_history::write_atomically;
 
 use crate::exit::Exit;
 use crate::output::{self, ci, findings};
@@ -38,8 +38,11 @@ pub struct ReportSinks<'a> {
 impl ReportArgs {
     /// Done first, so that a bad path does not cost a whole hunt.
     pub fn open(&self) -> Result<ReportSinks<'_>> {
-        self.html.as_deref().map(output::open_to_append).transpose()?;
-        Ok(ReportSinks { args: self, markdown: self.markdown.as_deref().map(output::open_to_append).transpose()? })
+        self.html.as_deref().map(flakelab_common::files::open_to_append).transpose()?;
+        Ok(ReportSinks {
+            args: self,
+            markdown: self.markdown.as_deref().map(flakelab_common::files::open_to_append).transpose()?,
+        })
     }
 }
 
@@ -60,11 +63,12 @@ impl ReportSinks<'_> {
             if args.json { output::note(annotations.trim_end()) } else { output::print(annotations) }
         }
         if let Some((mut file, path)) = self.markdown.zip(args.markdown.as_ref()) {
-            file.write_all(ci::markdown(report).as_bytes()).map_err(|error| output::cannot_write(path, &error))?;
+            file.write_all(ci::markdown(report).as_bytes())
+                .map_err(|error| flakelab_common::files::cannot_write(path, &error))?;
         }
         if let Some(path) = &args.html {
             write_atomically(path, flakelab_web::hunt_page(report).as_bytes())
-                .map_err(|error| output::cannot_write(path, &error))?;
+                .map_err(|error| flakelab_common::files::cannot_write(path, &error))?;
         }
         Ok(())
     }

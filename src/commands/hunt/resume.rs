@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_diagnosis::shard::Shard;
-use flakelab_runners::Journal;
+use flakelab_engine::Journal;
 use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,88 +1,35 @@
 //! What a stress run prints, and what it writes to the flake log.
 
 use std::fmt::Write;
+use std::ops::Deref;
 use std::path::Path;
 
 use anyhow::Result;
 use console::style;
+use flakelab_common::shell;
+use flakelab_diagnosis::Suite;
 use flakelab_diagnosis::report::{Evidence, Explanation, Finding, Verdict, words};
-use flakelab_diagnosis::shard::Label;
-use flakelab_diagnosis::stats::{Tally, rate_that_could_hide};
-use flakelab_diagnosis::stress::{Status, Stressed};
-use flakelab_diagnosis::{Skipped, Uncollected, shell};
-use serde::{Deserialize, Serialize};
+use flakelab_frameworks::Choice;
+use flakelab_stress::{Entry, Failed, Row, Status, Stressed, Summary};
 
-use super::table::Row;
-use crate::commands::lab::RunnerKind;
 use crate::exit::Exit;
 use crate::output::{self, text};
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Summary {
-    pub schema: u32,
-    pub complete: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shard: Option<Label>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub missing_shards: Vec<u32>,
-    pub count: u32,
-    pub race: bool,
-    pub seed: u64,
-    /// With 95% confidence, a test that passed fails less often than this.
-    pub could_have_missed: f64,
-    pub skipped: Vec<Skipped>,
-    pub uncollected: Vec<Uncollected>,
-    /// The packages that failed after their tests had passed together.
-    #[serde(default)]
-    pub errors: Vec<Uncollected>,
-    pub tests: Vec<Entry>,
-    pub runner: RunnerKind,
-    /// What the next command needs to run tests the same way.
-    pub flags: Vec<String>,
-}
+pub struct Shown(pub Summary);
 
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    #[serde(flatten)]
-    pub row: Row,
-    /// Only for a test that failed in this run.
-    #[serde(flatten)]
-    pub failed: Option<Failed>,
-}
+impl Deref for Shown {
+    type Target = Summary;
 
-#[derive(Serialize, Deserialize)]
-pub struct Failed {
-    pub runs: u32,
-    pub failures: u32,
-    failure_rate: f64,
-    interval: (f64, f64),
-    pub messages: Vec<String>,
-}
-
-impl Failed {
-    /// None if nothing failed.
-    pub fn new(tally: Tally, messages: Vec<String>) -> Option<Self> {
-        let Tally { runs, failures } = tally;
-        (!messages.is_empty()).then(|| Self {
-            runs,
-            failures,
-            failure_rate: tally.rate(),
-            interval: tally.interval(),
-            messages,
-        })
-    }
-
-    pub fn of(stressed: &Stressed) -> Option<Self> {
-        Self::new(stressed.tally, stressed.failures.iter().map(|(failure, _)| failure.message.clone()).collect())
+    fn deref(&self) -> &Summary {
+        &self.0
     }
 }
 
-pub fn could_have_missed(rows: &[Row], count: u32, modes: u32) -> f64 {
-    let passed = rows.iter().filter(|row| row.status == Status::Pass && row.pass_count > 0);
-    rate_that_could_hide(passed.map(|row| row.pass_count / modes).min().unwrap_or(count))
-}
+impl Shown {
+    fn driver(&self) -> Option<Choice> {
+        self.runner.clone().try_into().ok()
+    }
 
-impl Summary {
     /// The flakes of this run, in the form in which the history keeps them.
     pub fn findings(&self) -> Vec<(String, Finding)> {
         let finding = |Entry { row, failed }: &Entry| {
@@ -116,7 +63,8 @@ impl Summary {
     }
 
     fn hunt_command(&self, row: &Row) -> String {
-        let package = (self.runner == RunnerKind::Go).then(|| row.package.clone());
+        // A package is built by itself. Any file, though, may hold the culprit.
+        let package = self.driver().filter(|driver| !driver.owns(&row.package)).map(|_| row.package.clone());
         shell::join(
             [output::program(), "hunt".into()]
                 .into_iter()
@@ -129,7 +77,7 @@ impl Summary {
     /// `files` is the table, and the flake log if the tests ran here.
     pub fn publish(&self, json: bool, files: Option<(&Path, Option<&Path>)>) -> Result<Exit> {
         if json {
-            output::json(self)?;
+            output::json(&self.0)?;
         } else {
             output::print(self.render(files));
         }
@@ -243,12 +191,8 @@ impl Summary {
             style("Find the cause:").dim(),
             style(text::line(&self.hunt_command(&entry.row))).cyan()
         );
-        if self.runner == RunnerKind::Go {
-            let _ = writeln!(
-                out,
-                "  {} flakytest.Mark(t, \"URL of its issue\")",
-                style("Until it is fixed, start it with:").dim()
-            );
+        if let Some(mark) = self.driver().and_then(|driver| driver.flaky_mark()) {
+            let _ = writeln!(out, "  {} {mark}", style("Until it is fixed, start it with:").dim());
         }
     }
 }
@@ -260,7 +204,7 @@ fn messages(out: &mut String, entry: &Entry) {
 }
 
 /// One test's part of the flake log.
-pub fn log_entry(row: &Row, stressed: &Stressed) -> String {
+pub fn log_entry(suite: &Suite, row: &Row, stressed: &Stressed) -> String {
     let title = match row.status {
         Status::Pass => "NOT COUNTED".into(),
         Status::Pending => "INCONCLUSIVE".into(),
@@ -276,7 +220,8 @@ pub fn log_entry(row: &Row, stressed: &Stressed) -> String {
         stressed.tally.runs,
     );
     for (failure, settings) in &stressed.failures {
-        let with: String = settings.iter().map(|setting| format!("With {setting}\n")).collect();
+        let with: String =
+            settings.chunks(1).map(|setting| format!("With {}\n", suite.wording.settings(setting))).collect();
         let _ = write!(out, "--- {}\n{with}{}\n", text::line(&failure.message), text::lines(&failure.transcript));
     }
     out + "\n"

@@ -2,9 +2,9 @@
 
 use super::case::{Case, Factor, Leak, Want};
 use super::prober::Prober;
-use crate::report::merge::add_new;
 use crate::shrink::shrink;
 use crate::{Change, Depth, Probe, Trial};
+use flakelab_common::add_new;
 
 /// How many changes are listed when none could be proven.
 const GUESSES: usize = 3;
@@ -90,7 +90,11 @@ impl Proof<'_, '_, '_> {
 
     async fn prove(&mut self, changes: &[Change]) -> Option<Leak> {
         let mut changes = self.find(changes).await?;
-        changes.iter_mut().for_each(|change| change.proven = true);
+        for change in &mut changes {
+            let line = |&test| self.prober.session.queue.lab().line_with(test, &change.target);
+            change.location = self.trial.earlier.iter().chain(self.trial.before()).rev().find_map(line);
+            change.proven = true;
+        }
         let names = changes.iter().map(|change| change.name.clone()).collect();
         let mut known = self.prober.session.known_state.borrow_mut();
         known.retain(|known| *known != names);

@@ -17,11 +17,11 @@ use super::options::{Effort, Options};
 use super::scan_results::ScanResults;
 use crate::lab::Queue;
 use crate::report::Untried;
-use crate::report::merge::add_new;
 use crate::{
     Cause, Claim, Conditions, Costs, Dimension, Lab, Observations, Parallel, Pause, Priority, Run, SOON, Skipped,
     Suite, TestId, Trial, Work,
 };
+use flakelab_common::add_new;
 
 pub struct Session<'a> {
     pub queue: Queue<'a>,

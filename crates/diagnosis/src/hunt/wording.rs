@@ -7,7 +7,8 @@ use super::prove::spelt_out;
 use super::session::Session;
 use crate::report::{CommandsRan, Evidence, Explanation, Finding, Trigger, Verdict};
 use crate::stats::{Tally, chance_of_coincidence};
-use crate::{Cause, Collect, Failure, FailureKind, Setting, TestId, Trial, shell};
+use crate::{Advice, Cause, Collect, Failure, FailureKind, Setting, StateKind, TestId, Trial, Wording};
+use flakelab_common::shell;
 
 pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Option<Finding> {
     let mut also = Vec::new();
@@ -53,7 +54,7 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
         }
     };
     let test = &session.suite.tests[test];
-    Some(Finding { test: test.name.clone(), file: test.file.clone(), line: test.line, verdict, explanation, also })
+    Some(Finding { test: test.name.clone(), file: test.file().cloned(), line: test.line(), verdict, explanation, also })
 }
 
 fn doubt(session: &Session, test: TestId, why: Doubt) -> (String, String) {
@@ -82,7 +83,10 @@ fn doubt(session: &Session, test: TestId, why: Doubt) -> (String, String) {
         ),
         Doubt::PassesByItself => (
             "passes when only its own file is collected, and fails when the whole suite is".into(),
-            "Look for a conftest.py, or a file with no selected tests, that changes state as it is imported.".into(),
+            format!(
+                "Look for {}, or a file with no selected tests, that changes state as it is imported.",
+                session.suite.wording.advise(Advice::SupportFile, "a set-up file")
+            ),
         ),
         Doubt::NeverFinished => {
             ("did not finish within the time-out".into(), "If it is only slow, raise --timeout.".into())
@@ -117,7 +121,7 @@ fn unexplained(
 }
 
 fn trigger(session: &Session, trial: &Trial, tally: Tally, failure: &Failure) -> Trigger {
-    let file = session.suite.tests[trial.subject()].file.as_ref();
+    let file = session.suite.tests[trial.subject()].file();
     Trigger {
         line: failure.location.as_ref().filter(|it| Some(&it.file) == file).map(|it| it.line),
         failing_culprits: Default::default(),
@@ -164,11 +168,12 @@ fn explained(session: &Session, case: &Case) -> Explanation {
     }
 }
 
-/// Where to start mending it: at its last culprit, or else where it fails.
+/// Where to start mending it: at the line that leaks, at its last culprit, or else where it fails.
 fn location(session: &Session, case: &Case) -> Option<String> {
+    let leak = case.leak.changes.iter().find_map(|change| change.location.clone());
     match (&case.factor, case.factor.culprits().last()) {
         (Factor::Importing(units), _) => units.last().cloned(),
-        (_, Some(&culprit)) => session.suite.tests[culprit].location(),
+        (_, Some(&culprit)) => leak.or_else(|| session.suite.tests[culprit].location()),
         _ => case
             .failure
             .location
@@ -192,7 +197,9 @@ pub fn describe(session: &Session, trial: &Trial) -> String {
     {
         parts.push(format!("once {} is imported", list(units)));
     }
-    parts.extend((!trial.conditions.is_empty()).then(|| format!("with {}", trial.conditions)));
+    parts.extend(
+        (!trial.conditions.is_empty()).then(|| format!("with {}", session.suite.wording.settings(&trial.conditions))),
+    );
     if parts.is_empty() { "alone".into() } else { parts.join(", ") }
 }
 
@@ -202,16 +209,12 @@ fn hint(session: &Session, case: &Case) -> String {
     let proven: Vec<_> =
         case.leak.changes.iter().filter(|change| change.proven).map(|change| change.name.clone()).collect();
     let state = |otherwise: &str| if proven.is_empty() { otherwise.into() } else { list(&proven) };
-    let is_pytest = session.suite.capabilities.observes;
+    let wording = &session.suite.wording;
     match &case.factor {
         Factor::After(_) => {
-            let how = match proven.first() {
-                Some(name) if name.starts_with("file ") => "write under a temporary directory instead",
-                _ if !is_pytest => "t.Cleanup and t.Setenv do that",
-                Some(name) if name.starts_with("os.environ") => "monkeypatch.setenv does that",
-                Some(name) if name.starts_with("os.getcwd") => "monkeypatch.chdir does that",
-                Some(name) if name.ends_with("(cache)") => "call cache_clear() in a fixture's teardown",
-                _ => "use monkeypatch, or a fixture with a teardown",
+            let how = match case.leak.changes.iter().find(|change| change.proven).map(|change| change.kind) {
+                Some(StateKind::File) => "write under a temporary directory instead",
+                kind => wording.advise(Advice::Restore(kind), "undo it in a teardown"),
             };
             format!("Make {culprits} put back {}: {how}.", state("what it changes"))
         }
@@ -229,12 +232,11 @@ fn hint(session: &Session, case: &Case) -> String {
         }
         Factor::Beside(_) => {
             let shared = if case.resources.is_empty() { "a resource".into() } else { list(&case.resources) };
-            format!(
-                "{test} and {culprits} share {shared}. Give each its own (tmp_path, port 0), or put both in one xdist_group and run with --dist loadgroup."
-            )
+            format!("{test} and {culprits} share {shared}. {}", wording.advise(Advice::Separate, "Give each its own."))
         }
         Factor::Among(_) => format!(
-            "{test} and {culprits} share state and call t.Parallel. Give each its own, or drop t.Parallel from one."
+            "{test} and {culprits} share state and run at the same time. {}",
+            wording.advise(Advice::Separate, "Give each its own.")
         ),
         Factor::SecondRun => format!(
             "{test} trips over {}, left by its own last run. Write under a temporary directory, or clean up.",
@@ -243,12 +245,14 @@ fn hint(session: &Session, case: &Case) -> String {
         Factor::SecondTime => {
             format!("{test} trips over its own change to {}. Undo it in a teardown.", state("shared state"))
         }
-        Factor::Setting(setting) => setting_hint(&test, setting, case.waits_at.as_deref()),
+        Factor::Setting(setting) => setting_hint(wording, &test, setting, case.waits_at.as_deref()),
     }
 }
 
-fn setting_hint(test: &str, setting: &Setting, waits_at: Option<&str>) -> String {
-    match setting {
+fn setting_hint(wording: &Wording, test: &str, cause: &Setting, waits_at: Option<&str>) -> String {
+    let (setting, synchronise) =
+        (wording.settings(std::slice::from_ref(cause)), wording.advise(Advice::Synchronise, "Synchronise them."));
+    match cause {
         Setting::Without(paths) => format!(
             "{test} trips over {}, left by an earlier run. If that is a saved failing example, fix the code for it; otherwise write under a temporary directory.",
             list(paths)
@@ -281,12 +285,10 @@ fn setting_hint(test: &str, setting: &Setting, waits_at: Option<&str>) -> String
                 "{test} {wait}, and fails when the thread is {millis} ms late. Join the thread or wait on an event instead."
             )
         }
-        Setting::Race => format!(
-            "{test} has a data race. The repro prints both accesses: guard them with a mutex, a channel or an atomic."
-        ),
-        Setting::Procs(_) => format!(
-            "{test} depends on how goroutines are scheduled, and {setting} breaks it. Synchronise with a channel or a WaitGroup."
-        ),
+        Setting::Race => format!("{test} has a data race. The repro prints both accesses. {synchronise}"),
+        Setting::Procs(_) => {
+            format!("{test} depends on how its tasks are scheduled, and {setting} breaks it. {synchronise}")
+        }
     }
 }
 

@@ -50,6 +50,11 @@ pub trait Lab {
         None
     }
 
+    /// The test's one line that has this word, as `file:line`.
+    fn line_with(&self, _test: TestId, _word: &str) -> Option<String> {
+        None
+    }
+
     /// Tells the user what is happening.
     fn announce(&mut self, _event: Event) {}
 

@@ -14,7 +14,7 @@ pub enum Setting {
     Without(Vec<String>),
     Timezone(String),
     Locale(String),
-    /// `GOMAXPROCS` and `-test.parallel`.
+    /// How many tests or tasks of one process run at once.
     Procs(u32),
     Race,
     HashSeed(u32),
@@ -93,9 +93,9 @@ impl fmt::Display for Setting {
             Self::Without(paths) => write!(f, "{} removed", paths.join(" and ")),
             Self::Timezone(zone) => write!(f, "TZ={zone}"),
             Self::Locale(name) => write!(f, "LC_ALL={name}"),
-            Self::Procs(count) => write!(f, "GOMAXPROCS={count}"),
+            Self::Procs(count) => write!(f, "{count} at a time"),
             Self::Race => write!(f, "the race detector"),
-            Self::HashSeed(seed) => write!(f, "PYTHONHASHSEED={seed}"),
+            Self::HashSeed(seed) => write!(f, "hash seed {seed}"),
             Self::ImportSeed(seed) => write!(f, "import-time seed {seed}"),
             Self::RandomSeed(seed) => write!(f, "random seed {seed}"),
             Self::Clock(moment) => write!(f, "the clock at {}", moment.strftime("%a %Y-%m-%d %H:%M UTC")),
@@ -151,11 +151,5 @@ impl FromIterator<Setting> for Conditions {
         let mut conditions = Self::default();
         conditions.extend(settings);
         conditions
-    }
-}
-
-impl fmt::Display for Conditions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Setting::to_string).collect::<Vec<_>>().join(" and "))
     }
 }

@@ -236,10 +236,31 @@ impl Observations {
 /// State that differs after some tests ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
+    /// How its language would name it, or `file` and a path.
     pub name: String,
+    #[serde(default)]
+    pub kind: StateKind,
+    /// The last part of its name: the variable, attribute or key, or the path.
+    #[serde(default)]
+    pub target: String,
+    /// The one line of the culprit that mentions the target, if there is just one.
+    #[serde(default)]
+    pub location: Option<String>,
     pub before: String,
     pub after: String,
     /// Putting this back turned the test's outcome around.
     #[serde(default)]
     pub proven: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StateKind {
+    /// Anything else in memory.
+    #[default]
+    Value,
+    Cache,
+    Variable,
+    WorkingDirectory,
+    File,
 }

@@ -3,49 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Conditions, Dimension, Setting, Trial};
-
-/// A test's place in the suite's default order.
-pub type TestId = usize;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Test {
-    /// The id as the runner prints it.
-    pub name: String,
-    /// What has to be loaded to run it: a file or a package.
-    pub unit: String,
-    /// Where it is defined, from the working directory.
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
-
-impl Test {
-    /// The name without its parameters.
-    pub fn function(&self) -> &str {
-        let start = self.name.find("::").unwrap_or(0);
-        self.name[start..].find('[').map_or(&self.name, |bracket| &self.name[..start + bracket])
-    }
-
-    /// The class, or else the unit.
-    pub fn parent(&self) -> &str {
-        self.function().rsplit_once("::").map_or(&self.name, |(parent, _)| parent)
-    }
-
-    /// How to name it on a command line in the working directory.
-    pub fn selector(&self) -> String {
-        if self.name.contains("::") { format!("{}::{}", self.unit, self.short_name()) } else { self.unit.clone() }
-    }
-
-    /// As `file:line`, as far as that is known.
-    pub fn location(&self) -> Option<String> {
-        Some(self.file.clone()? + &self.line.map(|line| format!(":{line}")).unwrap_or_default())
-    }
-
-    /// The name without its unit.
-    pub fn short_name(&self) -> &str {
-        self.name.split_once("::").map_or(&self.name, |(_, rest)| rest)
-    }
-}
+use crate::{Cause, Conditions, Dimension, Setting, Test, TestId, Trial, Wording};
 
 /// What a runner found, and what it can vary here.
 #[derive(Clone, Debug, Default)]
@@ -64,6 +22,7 @@ pub struct Suite {
     pub schedules: Vec<Setting>,
     pub draws_at_import: bool,
     pub capabilities: Capabilities,
+    pub wording: Wording,
     /// From starting the runner to the first test.
     pub start_up: Duration,
     /// What one more trial costs on top of its tests, once the runner is prepared.
@@ -117,13 +76,10 @@ impl Suite {
         let query = query.trim().trim_start_matches("./");
         let matching =
             |fits: &dyn Fn(&Test) -> bool| self.ids().filter(|&id| fits(&self.tests[id])).collect::<Vec<_>>();
-        let holds =
-            |name: &str| name.strip_prefix(query).is_some_and(|rest| rest.starts_with('[') || rest.starts_with("::"));
-        let ends = |name: &str| name.strip_suffix(query).is_some_and(|rest| rest.ends_with([':', '/']));
-        let exact = [
-            matching(&|test| test.name == query || test.selector() == query),
-            matching(&|test| holds(&test.name) || holds(&test.selector())),
-        ];
+        let holds = |test: &Test| test.levels().any(|level| level == query || test.with_unit(level) == query);
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        let ends = |name: &str| name.strip_suffix(query).is_some_and(|rest| !rest.ends_with(is_word));
+        let exact = [matching(&|test| test.name == query || test.selector() == query), matching(&holds)];
         if let Some(found) = exact.into_iter().find(|found| !found.is_empty()) {
             return Ok(found);
         }

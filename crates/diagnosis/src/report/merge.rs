@@ -1,8 +1,8 @@
 //! One report from those of a hunt's shards. Each test is judged in just one of them.
 
 use super::{Report, Untried};
-use crate::UserError;
 use crate::shard::{Part, line_up};
+use flakelab_common::{UserError, add_new};
 
 pub fn merge(mut parts: Vec<Part<Report>>) -> Result<Report, UserError> {
     let missing_shards = line_up(&mut parts)?;
@@ -22,14 +22,6 @@ pub fn merge(mut parts: Vec<Part<Report>>) -> Result<Report, UserError> {
     let scanned = merged.verdicts.deterministic_pass + merged.findings.len();
     merged.sum_up(scanned, merged.tests);
     Ok(merged)
-}
-
-pub fn add_new<T: PartialEq>(all: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
-    for item in more {
-        if !all.contains(&item) {
-            all.push(item);
-        }
-    }
 }
 
 fn add_up(all: &mut Vec<Untried>, more: Untried) {

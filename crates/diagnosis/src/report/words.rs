@@ -1,8 +1,9 @@
 //! A report in words, for whichever medium shows it.
 
 use super::{Explanation, Finding, Report};
+use crate::Cause;
 use crate::shard::Label;
-use crate::{Cause, text};
+use flakelab_common::text;
 
 pub fn headline(group: &[Finding]) -> String {
     let found = &group[0].explanation;
@@ -28,7 +29,8 @@ pub fn facts(found: &Explanation) -> Vec<(&'static str, String)> {
     let mut facts = vec![("failure", found.failure.clone())];
     for change in &found.leaked_state {
         let (label, proof) = if change.proven { ("leaked", "") } else { ("changed", " (not proven to matter)") };
-        facts.push((label, format!("{}: {} -> {}{proof}", change.name, change.before, change.after)));
+        let place = change.location.as_ref().map(|location| format!(", at {location}")).unwrap_or_default();
+        facts.push((label, format!("{}: {} -> {}{proof}{place}", change.name, change.before, change.after)));
     }
     facts.extend(found.resources.iter().map(|resource| ("shared", resource.clone())));
     facts.extend(

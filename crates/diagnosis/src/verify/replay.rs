@@ -47,7 +47,7 @@ pub fn replay(
             let under = if next.conditions == trial.conditions {
                 String::new()
             } else {
-                format!(" (with {})", next.conditions)
+                format!(" (with {})", suite.wording.settings(&next.conditions))
             };
             return Ok(Some((Status::StillFails, format!("{}{under}", failure.message))));
         }

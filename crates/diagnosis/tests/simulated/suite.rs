@@ -82,7 +82,10 @@ impl Simulation {
     }
 
     pub fn hunt(&mut self, seed: u64, reported: Vec<Vec<TestId>>) -> Report {
-        let test = |id: usize| Test { name: name(id), unit: format!("f{}.py", id / 5), ..Test::default() };
+        let test = |id: usize| {
+            let (name, unit) = (name(id), format!("f{}.py", id / 5));
+            Test { parts: Parts { ends: vec![unit.len(), name.len()], title: unit.len() + 2 }, name, unit, span: None }
+        };
         let suite = Suite {
             tests: (0..self.rules.len()).map(test).collect(),
             zones: vec!["East".into(), "West".into()],

@@ -1,12 +1,14 @@
 //! Tells whether two checkouts, or one at two times, hold the same code.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use walkdir::{DirEntry, WalkDir};
+
 use super::Repository;
-use crate::digest;
+use flakelab_common::digest;
 
 /// Of the files that git does not track, only these count. Reports and logs are untracked too.
 const SOURCES: [&str; 8] = ["py", "go", "toml", "ini", "cfg", "mod", "sum", "work"];
@@ -24,7 +26,7 @@ pub fn fingerprint(root: &Path, is_installed: fn(&Path) -> bool) -> String {
             let untracked = repository.untracked().into_iter().map(PathBuf::from).filter(|file| is_source(file));
             (head.tree + &repository.edits(), untracked.collect())
         }
-        None => (String::new(), sources_below(root, Path::new(""), is_installed)),
+        None => (String::new(), sources_below(root, is_installed)),
     };
     files.sort();
     let contents = files.iter().map(|file| {
@@ -40,19 +42,21 @@ fn is_source(file: &Path) -> bool {
     file.extension().is_some_and(|ending| SOURCES.iter().any(|source| ending == *source))
 }
 
-fn sources_below(root: &Path, folder: &Path, is_installed: fn(&Path) -> bool) -> Vec<PathBuf> {
-    let is_for_tests = folder.iter().any(|name| TEST_FOLDERS.iter().any(|folder| name == *folder));
-    let mut files = Vec::new();
-    for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
-        let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
-        if name.as_bytes().starts_with(b".") || name == "__pycache__" {
-            continue;
-        }
-        if kind.is_dir() && !is_installed(&entry.path()) {
-            files.extend(sources_below(root, &folder.join(name), is_installed));
-        } else if kind.is_file() && (is_for_tests || is_source(name.as_ref())) {
-            files.push(folder.join(name));
-        }
-    }
-    files
+fn sources_below(root: &Path, is_installed: fn(&Path) -> bool) -> Vec<PathBuf> {
+    let is_own = |entry: &DirEntry| {
+        let name = entry.file_name();
+        !(name.as_bytes().starts_with(b".")
+            || name == "__pycache__"
+            || entry.file_type().is_dir() && is_installed(entry.path()))
+    };
+    let is_for_tests =
+        |file: &Path| file.ancestors().skip(1).any(|it| TEST_FOLDERS.iter().any(|name| it.ends_with(name)));
+    let files = WalkDir::new(root)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(is_own)
+        .flatten()
+        .filter(|it| it.file_type().is_file());
+    let files = files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()));
+    files.filter(|file| is_for_tests(file) || is_source(file)).collect()
 }

@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 use flakelab_reports::identity::Checkout;
 use jiff::Timestamp;
 
-use crate::{Commit, digest, quarantine};
+use crate::{Commit, quarantine};
+use flakelab_common::digest;
 
 /// Enough to join a commit to the last one that was tested.
 const ANCESTORS: &str = "--max-count=200";

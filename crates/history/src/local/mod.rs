@@ -4,12 +4,13 @@ mod ranking;
 mod runs;
 mod test;
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_reports::identity::key;
 
 use crate::classify::Selection;
@@ -54,7 +55,7 @@ impl Local {
 
     fn ledger(&self) -> Result<Arc<Ledger>> {
         let revision = self.store.revision(&self.project)?;
-        let cache = || self.ledgers.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = || self.ledgers.lock();
         if let Some((_, ledger)) = cache().get(&self.project).filter(|(read_at, _)| *read_at == revision) {
             return Ok(Arc::clone(ledger));
         }
@@ -71,7 +72,7 @@ impl Local {
     }
 
     fn set_entry(&self, test: &str, replacement: Option<&Entry>) -> Result<()> {
-        let _turn = self.editing_file.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.editing_file.lock();
         match (&self.quarantine_file, replacement) {
             (Some(path), _) => {
                 let file = quarantine::File::read(path)?;

@@ -7,11 +7,11 @@ mod team;
 mod upkeep;
 mod write;
 
+use parking_lot::Mutex;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 
 use self::database::{Database, values};
 pub use self::team::{Scope, Token};
@@ -55,7 +55,7 @@ impl Store {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || self.idle.lock();
         let reused =
             std::iter::from_fn(|| idle().pop()).find_map(|mut database| database.is_alive().then_some(database));
         let mut database = match (reused, &self.place) {

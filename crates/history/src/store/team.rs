@@ -8,8 +8,8 @@ use strum::{Display, EnumString};
 
 use super::Store;
 use super::database::{Row, values};
-use crate::digest;
 use crate::quarantine::Entry;
+use flakelab_common::digest;
 
 /// Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString)]

@@ -1,7 +1,7 @@
 //! Removing old runs, and moving a history to another database.
 
 use anyhow::Result;
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use jiff::Timestamp;
 
 use super::Store;

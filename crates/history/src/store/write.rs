@@ -11,7 +11,8 @@ use super::database::{Database, values};
 use super::{Store, packed};
 use crate::ledger::{Failed, Origin};
 use crate::views::Diagnosis;
-use crate::{Context, Evidence, Receipt, TestResult, Upload, digest};
+use crate::{Context, Evidence, Receipt, TestResult, Upload};
+use flakelab_common::digest;
 
 const MOST_ERRORS: usize = 20;
 

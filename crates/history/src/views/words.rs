@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flakelab_diagnosis::text;
+use flakelab_common::text;
 use flakelab_reports::Status as Outcome;
 
 use super::{Mark, Ranked, Ranking, Standing, Status, TestHistory};

@@ -104,7 +104,7 @@ pub fn trend(days: &[Day]) -> Markup {
     };
     let ends = [days.first().filter(|_| days.len() >= 30), days.last()]
         .map(|day| day.map(|day| day.date.to_string()).unwrap_or_default());
-    let top = flakelab_diagnosis::text::count(days.iter().map(|day| day.runs).max().unwrap_or(0), "run");
+    let top = flakelab_common::text::count(days.iter().map(|day| day.runs).max().unwrap_or(0), "run");
     bars(&days.iter().map(bar).collect::<Vec<_>>(), "Runs each day, and those with a flaky failure", &top, ends)
 }
 

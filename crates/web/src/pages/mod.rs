@@ -38,7 +38,7 @@ fn when(at: Timestamp) -> Markup {
 }
 
 fn duration(millis: impl Into<u64>) -> String {
-    flakelab_diagnosis::text::time(std::time::Duration::from_millis(millis.into()))
+    flakelab_common::text::time(std::time::Duration::from_millis(millis.into()))
 }
 
 /// A message's first line, which opens to show the rest.

@@ -1,4 +1,4 @@
-use flakelab_diagnosis::text;
+use flakelab_common::text;
 use flakelab_history::views::{Ranked, Ranking, Status};
 use maud::{Markup, html};
 

@@ -1,4 +1,4 @@
-use flakelab_diagnosis::text;
+use flakelab_common::text;
 use flakelab_history::views::{Status, TIMED_RUNS, TestHistory};
 use flakelab_reports::Status as Outcome;
 use maud::{Markup, html};
@@ -47,7 +47,7 @@ pub fn test(frame: &Frame, history: &TestHistory) -> Markup {
             section.card {
                 h2 { "Diagnosis" }
                 p.quiet { "None yet. For a pytest or Go test, this finds the cause:" }
-                (finding::command(&format!("flakelab hunt --only {}", flakelab_diagnosis::shell::quote(&test.test))))
+                (finding::command(&format!("flakelab hunt --only {}", flakelab_common::shell::quote(&test.test))))
             }
         }
         @if !history.failures.is_empty() {

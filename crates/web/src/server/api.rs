@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_history::quarantine::Entry;
 use flakelab_history::views::{Diagnosis, FailedRun, Ranking, RunDetail, RunSummary, TestHistory};
 use flakelab_history::{Filter, History, Receipt};

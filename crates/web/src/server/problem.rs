@@ -5,7 +5,7 @@ use std::io::Write;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use serde_json::json;
 
 use crate::pages;

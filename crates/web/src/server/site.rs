@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
-use flakelab_diagnosis::UserError;
+use flakelab_common::UserError;
 use flakelab_history::quarantine::Entry;
 use flakelab_history::{History, Local, Scope};
 use maud::Markup;

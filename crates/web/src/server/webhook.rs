@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flakelab_diagnosis::{UserError, text};
+use flakelab_common::{UserError, text};
 use flakelab_history::views::Status;
 use flakelab_history::{Filter, History, Local};
 use serde_json::json;

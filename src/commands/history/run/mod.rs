@@ -6,11 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use flakelab_common::files::write_atomically;
+use flakelab_frameworks::recording::{Plan, record};
+use flakelab_history::Upload;
 use flakelab_history::context::Repository;
 use flakelab_history::quarantine::{self, Entry};
 use flakelab_history::views::{Standing, Status};
-use flakelab_history::{Upload, write_atomically};
-use flakelab_runners::recording::{Plan, record};
 use serde_json::json;
 
 use self::results::Results;
@@ -57,8 +58,10 @@ impl Run {
         let recording = output::with_stdout_on_stderr(self.json, || record(&self.command, &plan, &self.report))?;
         let (command_status, has_reports) = (recording.status, !self.report.is_empty());
         if recording.seen.is_none() && !has_reports {
-            say("no test runner was seen, so nothing was recorded, retried or muted. flakelab sees pytest, go test, \
-                 Vitest, Jest, Playwright and nextest, but not in a container. For others, give --report GLOB.");
+            let seen = flakelab_frameworks::titles();
+            say(&format!(
+                "no test runner was seen, so nothing was recorded, retried or muted. flakelab sees {seen}, but not in a container. For others, give --report GLOB."
+            ));
         }
 
         let Results { evidence, failures, errors } = Results::of(recording, &self.about, &repository);

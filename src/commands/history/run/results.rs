@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use flakelab_frameworks::recording::{Recording, ReportFile};
 use flakelab_history::Evidence;
 use flakelab_history::context::Repository;
 use flakelab_reports::identity::{Checkout, key};
 use flakelab_reports::{Case, Report, files};
-use flakelab_runners::recording::{Recording, ReportFile};
 use flakelab_secrets::{Kind, masked};
 
 use crate::commands::history::{RunArgs, checkout};

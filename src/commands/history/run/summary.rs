@@ -1,7 +1,7 @@
 //! What `run` says after the command's own output.
 
 use console::style;
-use flakelab_diagnosis::shell;
+use flakelab_common::shell;
 use flakelab_history::views::{Standing, Status};
 use flakelab_secrets::{Kind, masked};
 

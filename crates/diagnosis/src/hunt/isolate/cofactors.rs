@@ -51,7 +51,7 @@ fn elsewhere(prober: &Prober, case: &Case) -> Vec<Trial> {
     // The sweeps that are still to come will use these processes too.
     let affordable = (2.0 / session.suite.start_up.as_secs_f64().max(0.25)) as usize;
     let to_come = variables::for_sweeps(session).into_iter().take(affordable.max(session.effort.whole_sweeps));
-    crate::report::merge::add_new(&mut backgrounds, to_come);
+    flakelab_common::add_new(&mut backgrounds, to_come);
     let failures =
         session.results.of(prober.test).filter(|it| want.is_met_by(it.outcome()) && it.follows(trigger.before()));
     failures.for_each(|result| backgrounds.retain(|background| result.trial().conditions != *background));

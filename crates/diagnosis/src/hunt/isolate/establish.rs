@@ -6,8 +6,8 @@ use super::culprits::fewest_culprits;
 use super::settings::neutralised;
 use crate::hunt::case::{Case, Factor, Want, is_provoked};
 use crate::hunt::prober::Prober;
-use crate::report::merge::add_new;
 use crate::{TestId, Trial};
+use flakelab_common::add_new;
 
 pub async fn case(prober: &mut Prober<'_, '_>, with: Trial, want: &Want) -> Option<Case> {
     let (factor, without) = difference(prober, &with, want).await?;

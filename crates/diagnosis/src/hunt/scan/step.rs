@@ -10,8 +10,8 @@ use tracing::debug;
 
 use crate::hunt::allowance::Allowance;
 use crate::hunt::session::Session;
-use crate::report::merge::add_new;
 use crate::{Dimension, Parallel, Priority, Run, SOON, Setting, Trial};
+use flakelab_common::add_new;
 
 /// So many new failures, if they are most of a run, say more about the suite than about single tests.
 const WHOLESALE: usize = 20;
@@ -154,7 +154,10 @@ fn accept(session: &Session, trial: &Trial, run: &Run) -> Result<(), Vec<Trial>>
     }
     let (seeds, others): (Vec<_>, Vec<_>) = trial.conditions.iter().cloned().partition(|it| it.pinned().is_some());
     if others.len() > 1 || others.len() == 1 && !trial.tests.is_sorted() {
-        debug!("most of a sweep failed with {}, so each variable is tried by itself", trial.conditions);
+        debug!(
+            "most of a sweep failed with {}, so each variable is tried by itself",
+            session.suite.wording.settings(&trial.conditions)
+        );
         let mut sorted = trial.tests.clone();
         sorted.sort_unstable();
         let singly = others.into_iter().map(|setting| Trial::of(sorted.clone()).under(&[setting]));
@@ -164,7 +167,7 @@ fn accept(session: &Session, trial: &Trial, run: &Run) -> Result<(), Vec<Trial>>
     }
     let (dimension, what) = match (others.first().or(seeds.first()), &trial.parallel) {
         (_, Some(Parallel::Workers(count))) => (Dimension::Parallel, format!("{count} workers")),
-        (Some(setting), _) => (setting.dimension(), setting.to_string()),
+        (Some(setting), _) => (setting.dimension(), session.suite.wording.settings(std::slice::from_ref(setting))),
         (None, _) => (Dimension::Order, "another order".into()),
     };
     if let Some(lost) = lost {

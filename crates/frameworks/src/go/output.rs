@@ -1,0 +1,145 @@
+//! Follows a test binary's verbose output.
+
+use std::collections::HashMap;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use flakelab_diagnosis::{Failure, FailureKind, Outcome, TestId};
+use nix::sys::signal::Signal;
+
+use super::failure::failure;
+use flakelab_engine::Halt;
+use flakelab_engine::Recorder;
+use flakelab_engine::process::{Heard, Process, describe};
+
+/// With `-test.v=test2json`, the lines that Go itself writes start with this. A test's own lines do not.
+const MARK: char = '\u{16}';
+/// Of one test's output, the end is kept.
+const LONGEST_OUTPUT: usize = 1 << 20;
+
+pub struct Reader<'a> {
+    ids: &'a HashMap<String, TestId>,
+    /// False for the output of `go test -v`.
+    has_marks: bool,
+    outputs: HashMap<TestId, String>,
+    /// The test that lines belong to.
+    current: Option<TestId>,
+    /// Lines that belong to none.
+    pub rest: String,
+    /// Whether the binary got as far as its own last word.
+    has_finished: bool,
+    failed: Vec<TestId>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(ids: &'a HashMap<String, TestId>, has_marks: bool) -> Self {
+        Self {
+            ids,
+            has_marks,
+            outputs: HashMap::new(),
+            current: None,
+            rest: String::new(),
+            has_finished: false,
+            failed: Vec::new(),
+        }
+    }
+
+    pub fn follow(&mut self, process: &mut Process, recorder: &mut Recorder) -> Result<Option<ExitStatus>> {
+        let first = recorder.run.results.len();
+        let status = loop {
+            match recorder.listen(process)? {
+                Heard::Line(line) => self.hear(&line, recorder),
+                Heard::End => break process.wait(Duration::from_secs(30))?,
+                Heard::Nothing => {
+                    self.dump_goroutines(process, recorder.halt)?;
+                    let outputs: Vec<_> = recorder.active().into_iter().map(|test| self.output(test).clone()).collect();
+                    recorder.time_is_up(&outputs.concat());
+                    break None;
+                }
+            }
+        };
+        if let Some(status) = status.filter(|_| !self.has_finished) {
+            // Whichever test a panic is printed under, it ended all that were running.
+            let last_words = self.current.map_or(self.rest.clone(), |test| self.output(test).clone());
+            for test in recorder.active() {
+                recorder.cut_short(
+                    test,
+                    Failure {
+                        kind: FailureKind::Error,
+                        ..failure(&last_words, &format!("its process {}", describe(status)))
+                    },
+                );
+            }
+            recorder.was_cut_short |= !self.failed.is_empty();
+            recorder.crashed("", "");
+        }
+        // A panic is printed after the line that says that the test failed.
+        for result in recorder.run.results[first..].iter_mut().filter(|result| self.failed.contains(&result.test)) {
+            result.outcome =
+                failure(self.outputs.get(&result.test).map_or("", String::as_str), "it failed without a message")
+                    .into();
+        }
+        Ok(status)
+    }
+
+    fn hear(&mut self, line: &str, recorder: &mut Recorder) {
+        let (printed, own) = line.split_once(MARK).unwrap_or(if self.has_marks { (line, "") } else { ("", line) });
+        let mut words = own.split_whitespace();
+        let (sign, action, name) =
+            (words.next().unwrap_or_default(), words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let is_top_level = !name.contains('/');
+        if !matches!(sign, "===" | "---") {
+            self.has_finished |= matches!(own, "PASS" | "FAIL");
+            self.current.take_if(|_| self.has_finished);
+            return self.keep(&format!("{printed}{own}"));
+        }
+        if !printed.is_empty() {
+            self.keep(printed);
+        }
+        self.current = self.ids.get(name.split('/').next().unwrap_or_default()).copied();
+        if sign == "---" {
+            self.keep(own);
+        }
+        let Some(test) = self.current.filter(|_| is_top_level) else { return };
+        match action {
+            "RUN" => recorder.started(test),
+            "PAUSE" | "CONT" => recorder.set_waiting(test, action == "PAUSE"),
+            "PASS:" | "SKIP:" => {
+                recorder.ended(test, if action == "PASS:" { Outcome::Passed } else { Outcome::Skipped }, 0);
+                self.outputs.remove(&test);
+                self.current = None;
+            }
+            "FAIL:" => {
+                recorder.ended(test, Failure::default().into(), 0);
+                self.failed.push(test);
+            }
+            _ => {}
+        }
+    }
+
+    fn output(&mut self, test: TestId) -> &mut String {
+        self.outputs.entry(test).or_default()
+    }
+
+    fn keep(&mut self, line: &str) {
+        let output = match self.current {
+            Some(test) => self.outputs.entry(test).or_default(),
+            None => &mut self.rest,
+        };
+        output.extend([line, "\n"]);
+        if output.len() > 2 * LONGEST_OUTPUT {
+            output.drain(..output.floor_char_boundary(output.len() - LONGEST_OUTPUT));
+        }
+    }
+
+    /// Go prints every goroutine's stack as it dies of this signal, which shows where a test hung.
+    fn dump_goroutines(&mut self, process: &mut Process, halt: &Halt) -> Result<()> {
+        process.group.signal(Signal::SIGQUIT);
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while let Heard::Line(line) = process.listen(deadline, halt)? {
+            self.keep(&line);
+        }
+        Ok(())
+    }
+}
