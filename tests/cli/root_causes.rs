@@ -8,12 +8,12 @@ use crate::project::{Project, finding};
 fn many_victims_share_one_search_and_each_keeps_its_own_state_and_commands() {
     let source = r#"import os, pytest
 ROWS = []
-def test_tidy():
-    left, ROWS[:] = list(ROWS), []
-    assert not left
 @pytest.mark.parametrize("n", range(150))
 def test_rows(n): assert not ROWS
 def test_stage(): assert "STAGE" not in os.environ
+def test_tidy():
+    left, ROWS[:] = list(ROWS), []
+    assert not left
 def test_polluter(): ROWS.append(1); os.environ["STAGE"] = "1"
 "#;
     let project = Project::new(&[("test_a.py", source)]);

@@ -193,3 +193,11 @@ pub fn is_provoked(trial: &Trial) -> bool {
     let has_posing_workers = trial.parallel.is_some() && !trial.fresh;
     has_posing_workers || trial.other().is_some() || trial.conditions.iter().any(provokes)
 }
+
+/// What seems to give a test which outcome, before that is confirmed.
+pub struct Suspicion {
+    pub variation: Trial,
+    pub want: Want,
+    /// For the other tests that it has been tried on: whether it gave them such an outcome too.
+    pub others: BTreeMap<TestId, bool>,
+}

@@ -40,15 +40,45 @@ pub fn can_share(case: &Case) -> bool {
 
 /// Whether the scans show `test` with the outcome that `variation` gives another test, under what that has.
 pub fn fits(session: &Session, test: TestId, variation: &Trial, want: &Want) -> bool {
-    let has_outcome = |outcome: &Outcome| match outcome {
-        Outcome::Failed(failure) => *want != Want::Pass && failure.kind == FailureKind::Error,
-        outcome => want.is_met_by(outcome),
-    };
     let is_telling = variation.tests.len() > 1 || !variation.conditions.is_empty();
     match &variation.collect {
         Collect::Also(units) if !is_telling => !units.is_empty() && session.results.tally(test).passes() == 0,
         _ if !is_telling || variation.tests.contains(&test) => false,
-        _ => session.results.of(test).any(|result| has_outcome(result.outcome()) && result.has_all_of(variation)),
+        _ => session.results.of(test).any(|result| is_alike(result.outcome(), want) && result.has_all_of(variation)),
+    }
+}
+
+/// Another test fails in its own way.
+fn is_alike(outcome: &Outcome, want: &Want) -> bool {
+    match outcome {
+        Outcome::Failed(failure) => *want != Want::Pass && failure.kind == FailureKind::Error,
+        outcome => want.is_met_by(outcome),
+    }
+}
+
+/// For each of `tests`, whether one shared run of `variation` gives it the outcome too. That proves nothing.
+pub async fn sift(session: &Session<'_>, variation: &Trial, want: &Want, tests: &[TestId]) -> Vec<(TestId, bool)> {
+    let run = session.run(&variation.about(tests)).await;
+    let outcomes = Outcomes::of(&run);
+    tests.iter().map(|&test| (test, is_alike(outcomes.get(test), want))).collect()
+}
+
+/// Runs a trigger on those cases of the victims' functions that have not failed yet. Samples and tests that clean up
+/// may have spared them. One that fails becomes a candidate like any other.
+pub async fn try_other_cases(session: &Session<'_>, first: &Case, victims: &[TestId]) {
+    let trigger = &first.trigger.trial;
+    let function = |test: TestId| session.suite.tests[test].function();
+    let functions: HashSet<_> = victims.iter().map(|&test| function(test)).collect();
+    let is_spared = |&test: &TestId| {
+        functions.contains(function(test))
+            && session.results.tally(test).failures == 0
+            && !trigger.tests.contains(&test)
+    };
+    let spared: Vec<_> = session.judged.iter().copied().filter(is_spared).collect();
+    if !spared.is_empty() && matches!(first.factor, Factor::After(_)) {
+        let trial = trigger.about(&spared);
+        let run = session.run(&trial).await;
+        session.record(trial, run);
     }
 }
 
@@ -74,6 +104,7 @@ pub async fn screen(session: &Session<'_>, first: &Case, tests: &[TestId]) -> Ve
             .concat();
     }
     screening.explain(&mut cases).await;
+    try_other_cases(session, first, &subjects(&cases)).await;
     debug!("{} of {} further tests have the cause {:?}", cases.len(), tests.len(), first.factor);
     cases
 }

@@ -12,7 +12,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::allowance::Allowance;
-use super::case::{Conclusion, Want};
+use super::case::{Conclusion, Suspicion};
 use super::options::{Effort, Options};
 use super::scan_results::ScanResults;
 use crate::lab::Queue;
@@ -42,8 +42,8 @@ pub struct Session<'a> {
     /// One polluter often has many victims, so what explained one test is tried first on the next.
     pub known_culprits: RefCell<Vec<Vec<TestId>>>,
     pub known_state: RefCell<Vec<Vec<String>>>,
-    /// By test under investigation: what seems to give which outcome.
-    pub suspicions: RefCell<BTreeMap<TestId, (Trial, Want)>>,
+    /// By test under investigation.
+    pub suspicions: RefCell<BTreeMap<TestId, Suspicion>>,
     /// The judged tests that have failed, and have results that triage has not seen.
     pub news: RefCell<BTreeSet<TestId>>,
     pub conclusions: RefCell<BTreeMap<TestId, Conclusion>>,

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::{Either, LocalBoxFuture, select};
 use futures::stream::{FuturesUnordered, StreamExt};
 
-use super::case::{Case, Conclusion};
+use super::case::{Case, Conclusion, Suspicion};
 use super::isolate::Investigation;
 use super::screen;
 use super::session::Session;
@@ -98,20 +98,47 @@ impl<'s, 'a> Triage<'s, 'a> {
                 self.start_investigation(test);
             }
         }
+        // It takes one job to find out, and another to make use of that.
+        if self.leading.len() + 2 <= most {
+            self.start_sifting();
+        }
     }
 
     /// Whether the test should wait for what an investigation of another finds.
     fn may_share_a_cause(&self, test: TestId) -> bool {
-        let (session, signature) = (self.session, self.signature(test));
-        let is_alike = |(&other, its): (&TestId, &Option<String>)| {
-            *its == signature || session.suite.tests[other].function() == session.suite.tests[test].function()
+        let fits = |it: &Suspicion| {
+            it.others.get(&test).copied().unwrap_or_else(|| screen::fits(self.session, test, &it.variation, &it.want))
         };
-        self.leading.iter().any(is_alike)
-            || session
-                .suspicions
-                .borrow()
-                .values()
-                .any(|(variation, want)| screen::fits(session, test, variation, want))
+        self.resembles_a_leader(test) || self.session.suspicions.borrow().values().any(fits)
+    }
+
+    fn resembles_a_leader(&self, test: TestId) -> bool {
+        let (tests, signature) = (&self.session.suite.tests, self.signature(test));
+        self.leading.iter().any(|(&other, its)| *its == signature || tests[other].function() == tests[test].function())
+    }
+
+    /// Releases the tests that wait for a suspicion which does nothing to them.
+    fn start_sifting(&mut self) {
+        let session = self.session;
+        for (&leader, Suspicion { variation, want, others }) in session.suspicions.borrow_mut().iter_mut() {
+            let is_held_up = |&test: &TestId| {
+                !others.contains_key(&test)
+                    && !self.resembles_a_leader(test)
+                    && screen::fits(session, test, variation, want)
+            };
+            let tests: Vec<_> = self.waiting.difference(&self.busy).copied().filter(is_held_up).collect();
+            if tests.is_empty() || variation.parallel.is_some() {
+                continue;
+            }
+            others.extend(tests.iter().map(|&test| (test, true)));
+            let (variation, want) = (variation.clone(), want.clone());
+            let sifting = async move {
+                let found = screen::sift(session, &variation, &want, &tests).await;
+                session.suspicions.borrow_mut().entry(leader).and_modify(|it| it.others.extend(found));
+                Vec::new()
+            };
+            self.searches.push(sifting.boxed_local());
+        }
     }
 
     fn signature(&self, test: TestId) -> Option<String> {
@@ -154,6 +181,9 @@ impl<'s, 'a> Triage<'s, 'a> {
         for case in investigation.cases.iter().filter(|case| !case.is_screened && screen::can_share(case)) {
             if self.root_causes.iter().all(|known| known.first.factor != case.factor) {
                 self.root_causes.push(RootCause { first: case.clone(), screened: BTreeSet::new() });
+                let (session, first) = (self.session, case.clone());
+                let widening = async move { screen::try_other_cases(session, &first, &[test]).await };
+                self.searches.push(widening.map(|()| Vec::new()).boxed_local());
             }
         }
         self.session.suspicions.borrow_mut().remove(&test);

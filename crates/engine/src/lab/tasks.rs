@@ -26,7 +26,8 @@ impl Engine<'_> {
         let running = if needs.outside { Cost::of(running.total(), 0) } else { running };
         let process = self.runner.process(trial).filter(|_| !is_command);
         let is_pinned = trial.collect == Collect::Suite && trial.conditions.at_start().is_empty();
-        let is_common = is_pinned && trial.early_fixtures.is_empty();
+        // A job that builds a very slow fixture keeps its task from the jobs that have it already.
+        let is_common = is_pinned && (trial.early_fixtures.is_empty() || preparing.total() < self.stats.start_up * 3);
         let (preparing, running) =
             if process.is_some() { (preparing, running) } else { (Cost::default(), preparing + running) };
         Task { is_urgent, process, is_common, preparing, running, needs }

@@ -1,12 +1,12 @@
 //! Follows up one test's failures, as the scans bring them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use tracing::debug;
 
 use super::noise::{is_upset_by_watching, noise};
 use super::{cofactors, establish, search};
-use crate::hunt::case::{Case, Conclusion, Doubt, Factor, Want, is_provoked};
+use crate::hunt::case::{Case, Conclusion, Doubt, Factor, Suspicion, Want, is_provoked};
 use crate::hunt::prober::Prober;
 use crate::hunt::scan_results::ScanResult;
 use crate::hunt::session::Session;
@@ -194,7 +194,11 @@ impl<'s, 'a> Investigation<'s, 'a> {
         let Some(variation) = variation else { return };
         let (session, test) = (self.prober.session, self.test());
         debug!("{}: {want:?} {}", session.suite.tests[test].name, wording::describe(session, &variation));
-        session.suspicions.borrow_mut().insert(test, (variation.clone(), want.clone()));
+        let suspicion = Suspicion { variation: variation.clone(), want: want.clone(), others: BTreeMap::new() };
+        session.suspicions.borrow_mut().insert(test, suspicion);
+        // Triage may now release the tests that wait for this one.
+        session.news.borrow_mut().insert(test);
+        session.wake();
         match establish::case(&mut self.prober, variation, want).await {
             Some(found) if self.cases.iter().all(|case| case.factor.cause() != found.factor.cause()) => {
                 self.prove(found).await
