@@ -8,9 +8,9 @@ use crate::project::{Project, finding};
 fn many_victims_share_one_search_and_each_keeps_its_own_state_and_commands() {
     let source = r#"import os, pytest
 ROWS = []
+def test_stage(): assert "STAGE" not in os.environ
 @pytest.mark.parametrize("n", range(150))
 def test_rows(n): assert not ROWS
-def test_stage(): assert "STAGE" not in os.environ
 def test_tidy():
     left, ROWS[:] = list(ROWS), []
     assert not left

@@ -22,6 +22,7 @@ pub enum Allowance {
     /// From here on, they are spent only on a test that has failed.
     ShortReplay,
     OtherSeeds,
+    AfterCulprits,
     OwnTrials,
     Noise,
     NeverPassed,
@@ -54,6 +55,8 @@ impl Allowance {
             // A replay that takes longer counts towards a limit.
             Self::ShortReplay => (0.1, 0.1),
             Self::OtherSeeds => (0.4, 0.5),
+            // A maintainer wants every victim, and a suite with a polluter is worth one more run.
+            Self::AfterCulprits => (0.8, 1.0),
             // For the further victims of one root cause, after the runs that they share.
             Self::OwnTrials => (0.5, 1.5),
             // A wrong "broken" or "unknown" costs more than these do.

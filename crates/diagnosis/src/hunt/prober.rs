@@ -1,6 +1,7 @@
 //! Runs trials about one test and keeps count of what it does with nothing changed.
 
 use futures::future::join_all;
+use futures::stream::{FuturesOrdered, StreamExt};
 
 use super::case::{Want, is_provoked};
 use super::session::Session;
@@ -76,15 +77,12 @@ impl<'s, 'a> Prober<'s, 'a> {
 
     pub async fn run(&mut self, trials: &[Trial]) -> Vec<Run> {
         let runs = join_all(trials.iter().map(|trial| self.session.run_at(self.priority, trial))).await;
-        for (trial, run) in trials.iter().zip(&runs) {
-            if let Some(failure) = run.outcome(self.test).failure() {
-                self.note(trial, failure);
-            }
-        }
+        trials.iter().zip(&runs).for_each(|(trial, run)| self.note(trial, run));
         runs
     }
 
-    fn note(&mut self, trial: &Trial, failure: &Failure) {
+    fn note(&mut self, trial: &Trial, run: &Run) {
+        let Some(failure) = run.outcome(self.test).failure() else { return };
         self.has_hung |= failure.kind == FailureKind::Hang;
         let may_only_be_slow = failure.kind == FailureKind::Hang && trial.timeout == TimeoutPolicy::Usual;
         let is_natural = !is_provoked(trial) && !may_only_be_slow;
@@ -98,6 +96,19 @@ impl<'s, 'a> Prober<'s, 'a> {
 
     pub async fn judge(&mut self, trials: &[Trial], want: &Want) -> Vec<bool> {
         self.run(trials).await.iter().map(|run| want.is_met_by(run.outcome(self.test))).collect()
+    }
+
+    /// Like [`Self::judge`], but it ends with the first trial that gives what is wanted. Later ones may never start.
+    pub async fn judge_until_met(&mut self, trials: &[Trial], want: &Want) -> Vec<bool> {
+        let (session, priority, mut answers) = (self.session, self.priority, Vec::new());
+        let mut runs: FuturesOrdered<_> = trials.iter().map(|trial| session.run_at(priority, trial)).collect();
+        while answers.last() != Some(&true)
+            && let Some(run) = runs.next().await
+        {
+            self.note(&trials[answers.len()], &run);
+            answers.push(want.is_met_by(run.outcome(self.test)));
+        }
+        answers
     }
 
     /// Whether `trial` gives what is wanted within so many tries.
@@ -115,7 +126,7 @@ impl<'s, 'a> Prober<'s, 'a> {
     pub async fn first_showing(&mut self, trials: &[Trial], want: &Want) -> Option<Trial> {
         let (first, others) = trials.split_at(trials.len().min(1));
         for batch in std::iter::once(first).chain(others.chunks(self.session.options.jobs)) {
-            if let Some(hit) = self.judge(batch, want).await.iter().position(|&hit| hit) {
+            if let Some(hit) = self.judge_until_met(batch, want).await.iter().position(|&hit| hit) {
                 return Some(batch[hit].clone());
             }
         }

@@ -17,7 +17,7 @@ use super::prober::Prober;
 use super::prove::spelt_out;
 use super::session::{Purpose, Session};
 use crate::stats::Tally;
-use crate::{Cause, Claim, Collect, FailureKind, Outcome, Run, TestId, Trial};
+use crate::{Cause, Claim, Collect, FailureKind, Outcome, Probe, Run, TestId, Trial};
 
 /// Of the ids in one command. Linux takes no single argument above 128 kB, and the shell's is the whole command.
 const MOST_BYTES: usize = 60_000;
@@ -63,25 +63,6 @@ pub async fn sift(session: &Session<'_>, variation: &Trial, want: &Want, tests: 
     tests.iter().map(|&test| (test, is_alike(outcomes.get(test), want))).collect()
 }
 
-/// Runs a trigger on those cases of the victims' functions that have not failed yet. Samples and tests that clean up
-/// may have spared them. One that fails becomes a candidate like any other.
-pub async fn try_other_cases(session: &Session<'_>, first: &Case, victims: &[TestId]) {
-    let trigger = &first.trigger.trial;
-    let function = |test: TestId| session.suite.tests[test].function();
-    let functions: HashSet<_> = victims.iter().map(|&test| function(test)).collect();
-    let is_spared = |&test: &TestId| {
-        functions.contains(function(test))
-            && session.results.tally(test).failures == 0
-            && !trigger.tests.contains(&test)
-    };
-    let spared: Vec<_> = session.judged.iter().copied().filter(is_spared).collect();
-    if !spared.is_empty() && matches!(first.factor, Factor::After(_)) {
-        let trial = trigger.about(&spared);
-        let run = session.run(&trial).await;
-        session.record(trial, run);
-    }
-}
-
 pub fn fits_case(session: &Session, test: TestId, case: &Case) -> bool {
     let is_pinned = |trial: &Trial| trial.conditions.iter().all(|it| it.pinned().as_ref() == Some(it));
     match case.factor {
@@ -104,7 +85,6 @@ pub async fn screen(session: &Session<'_>, first: &Case, tests: &[TestId]) -> Ve
             .concat();
     }
     screening.explain(&mut cases).await;
-    try_other_cases(session, first, &subjects(&cases)).await;
     debug!("{} of {} further tests have the cause {:?}", cases.len(), tests.len(), first.factor);
     cases
 }
@@ -240,11 +220,15 @@ impl Screening<'_, '_> {
         let (mut open, mut leak): (Vec<_>, _) = (cases.iter_mut().collect(), self.first.leak.clone());
         while let Some(proof) = leak.proof.as_ref().filter(|_| !open.is_empty()) {
             let tests: Vec<_> = open.iter().map(|case| case.trigger.trial.subject()).collect();
-            let run = self.session.run(&proof.about(&tests)).await;
-            let outcomes = Outcomes::of(&run);
+            // One victim may clean up for the next, so the same list also runs with nothing put back.
+            let restoring = proof.about(&tests);
+            let runs = self.session.run_all(&[restoring.probing(Probe::None), restoring]).await;
+            let (left, restored) = (Outcomes::of(&runs[0]), Outcomes::of(&runs[1]));
             let is_undone = |case: &Case| {
-                explain::with_culprits(case)
-                    .is_some_and(|(.., undone)| undone.is_met_by(outcomes.get(case.trigger.trial.subject())))
+                let test = case.trigger.trial.subject();
+                explain::with_culprits(case).is_some_and(|(_, kept, undone)| {
+                    kept.is_met_by(left.get(test)) && undone.is_met_by(restored.get(test))
+                })
             };
             open.extract_if(.., |case| is_undone(case)).for_each(|case| case.leak = leak.clone());
             let Some(next) = open.pop() else { return };

@@ -181,9 +181,6 @@ impl<'s, 'a> Triage<'s, 'a> {
         for case in investigation.cases.iter().filter(|case| !case.is_screened && screen::can_share(case)) {
             if self.root_causes.iter().all(|known| known.first.factor != case.factor) {
                 self.root_causes.push(RootCause { first: case.clone(), screened: BTreeSet::new() });
-                let (session, first) = (self.session, case.clone());
-                let widening = async move { screen::try_other_cases(session, &first, &[test]).await };
-                self.searches.push(widening.map(|()| Vec::new()).boxed_local());
             }
         }
         self.session.suspicions.borrow_mut().remove(&test);

@@ -225,3 +225,13 @@ fn separate_root_causes_are_isolated_side_by_side_and_told_at_once() {
     assert_eq!(lab.proofs.len(), 10);
     assert!(lab.proofs[0] < lab.plain_run() * 2 && lab.now < lab.plain_run() * 3, "{:?} {:?}", lab.proofs, lab.now);
 }
+
+#[test]
+fn victims_that_a_cleaner_or_a_sample_has_spared_are_found_once_the_polluter_is_known() {
+    let mut rules = vec![Rule::Passes; 400];
+    let victims: Vec<_> = (0..300).step_by(10).chain([398]).collect();
+    victims.iter().for_each(|&test| rules[test] = polluted(&[399], Some(397), 1.0));
+    let mut lab = Simulation::new(rules, 0);
+    lab.duration = Duration::from_millis(100);
+    assert_eq!(Vec::from_iter(lab.hunt(1, Vec::new()).root_causes.iter().map(|it| it.tests.len())), [victims.len()]);
+}

@@ -36,7 +36,7 @@ pub fn copy(source: &Path, target: &Path, exceptions: &mut Exceptions) -> io::Re
             // A socket or a device stands for something that is not a file.
             symlink(source, target)?;
         }
-        // Python, Go, make and git all go by the time of a file.
+        // Compilers, make and git all go by the time of a file.
         let time = TimeSpec::new(metadata.mtime(), metadata.mtime_nsec());
         Ok(utimensat(AT_FDCWD, target, &TimeSpec::UTIME_OMIT, &time, UtimensatFlags::NoFollowSymlink)?)
     };

@@ -55,7 +55,7 @@ fn covers(entry: &Entry, failure: &Failure, failures: &[Failure]) -> bool {
     if !entry.covers(&failure.id) && !entry.covers(&failure.whole_id) {
         return false;
     }
-    // In Go, `T/a/b` is a subtest of `T/a`, or a row of `T` with a slash in its name.
+    // `T/a/b` may be a subtest of `T/a`, or a row of `T` with a slash in its name.
     let is_named = |parent: &String| {
         let rest = &failure.case.name[parent.len()..];
         [&failure.id, &failure.whole_id].iter().filter_map(|id| id.strip_suffix(rest)).any(|id| entry.names(id))

@@ -95,17 +95,16 @@ async fn turning_stretch<'s>(
     want: &Want,
 ) -> Option<&'s [TestId]> {
     let (session, test) = (prober.session, prober.test);
-    let checkpoints = CHECKPOINTS * session.options.jobs;
-    let is_worth_it = suspects.len() >= checkpoints
-        && session.cost(&context.after(suspects)) > session.duration(test) * 2 * checkpoints as u32;
-    if !is_worth_it || !session.suite.capabilities.repeats || suspects.contains(&test) {
+    let affordable = session.cost(&context.after(suspects)).div_duration_f64(session.duration(test) * 2) as usize;
+    let checkpoints = (CHECKPOINTS * session.options.jobs).min(affordable).min(suspects.len() / 2);
+    if checkpoints < CHECKPOINTS / 2 || !session.suite.capabilities.repeats || suspects.contains(&test) {
         return None;
     }
     let stretches: Vec<_> = suspects.chunks(suspects.len().div_ceil(checkpoints)).collect();
     let checked = |part: &[&[TestId]]| Trial { ends_at_failure: *want != Want::Pass, ..context.checking_after(part) };
-    let runs = prober.run(&stretches.chunks(CHECKPOINTS).map(checked).collect::<Vec<_>>()).await;
-    let mut results = stretches
-        .chunks(CHECKPOINTS)
+    let parts = stretches.chunks(stretches.len().div_ceil(session.options.jobs));
+    let runs = prober.run(&parts.clone().map(checked).collect::<Vec<_>>()).await;
+    let mut results = parts
         .zip(&runs)
         .flat_map(|(part, run)| part.iter().zip(run.results.iter().filter(|result| result.test == test)));
     results.find(|(_, result)| want.is_met_by(&result.outcome)).map(|(&stretch, _)| stretch)
@@ -119,8 +118,10 @@ pub async fn fewest_culprits(
     tries: u32,
 ) -> Vec<TestId> {
     let (ways, after) = (prober.session.options.jobs, |list: &Vec<TestId>| context.after(list));
-    shrink(suspects, ways, tries, async |lists| prober.judge(&lists.iter().map(after).collect::<Vec<_>>(), want).await)
-        .await
+    shrink(suspects, ways, tries, async |lists| {
+        prober.judge_until_met(&lists.iter().map(after).collect::<Vec<_>>(), want).await
+    })
+    .await
 }
 
 /// Lists of tests to put before the candidate: the short, likely ones first, and at last all that ran before it.

@@ -10,7 +10,7 @@ use crate::hunt::case::{Case, Conclusion, Doubt, Factor, Suspicion, Want, is_pro
 use crate::hunt::prober::Prober;
 use crate::hunt::scan_results::ScanResult;
 use crate::hunt::session::Session;
-use crate::hunt::{explain, prove, wording};
+use crate::hunt::{explain, prove, scan, screen, wording};
 use crate::stats::Tally;
 use crate::{Cause, Dimension, Event, Failure, FailureKind, Setting, TestId, Trial};
 
@@ -76,7 +76,7 @@ impl<'s, 'a> Investigation<'s, 'a> {
     /// Looks into the leads. After the scans, it also concludes what it cannot explain.
     pub async fn go_on(&mut self) {
         let (session, test) = (self.prober.session, self.test());
-        let (is_last_look, leads) = (session.progress.has_scanned.get(), self.leads());
+        let is_last_look = session.progress.has_scanned.get();
         let baseline = session.results.failures(test).find(ScanResult::is_baseline);
         self.prober.real_failure = self.prober.real_failure.take().or_else(|| baseline?.outcome().failure().cloned());
         self.run_controls(is_last_look).await;
@@ -84,7 +84,7 @@ impl<'s, 'a> Investigation<'s, 'a> {
             Some(failure) if self.fails_alone() && self.cases.is_empty() => {
                 self.find_a_pass(failure, is_last_look).await
             }
-            _ => self.find_the_failure(&leads, is_last_look).await,
+            _ => self.find_the_failure(&self.leads(), is_last_look).await,
         };
         self.has_had_last_look |= is_last_look;
         session.conclusions.borrow_mut().extend(self.conclusion().or(unexplained).map(|found| (test, found)));
@@ -221,6 +221,9 @@ impl<'s, 'a> Investigation<'s, 'a> {
         announce(prober.session, &case, &mut announced);
         if case.is_proven() {
             case.leak = explain::leak(prober, &case).await;
+        }
+        if screen::can_share(&case) {
+            scan::after_culprits(prober.session, &case).await;
         }
         self.cases.push(case);
     }

@@ -114,6 +114,15 @@ fn cleaned_leakers<'a>(session: &Session<'a>) -> (BTreeSet<TestId>, HashSet<&'a 
     (leakers, units)
 }
 
+/// The tests that were seen to change any of this state.
+pub fn changers(session: &Session, names: &HashSet<String>) -> HashSet<TestId> {
+    let mut changers = HashSet::new();
+    each_observation(session, |test, seen| {
+        changers.extend(seen.leaks.iter().chain(&seen.cleans).any(|name| names.contains(name)).then_some(test))
+    });
+    changers
+}
+
 fn each_observation(session: &Session, mut visit: impl FnMut(TestId, &Observations)) {
     session.suite.ids().for_each(|test| visit(test, &session.observed(test)));
     for scan in session.results.scans().iter().filter(|scan| scan.trial.probe == Probe::Watch) {
@@ -153,10 +162,7 @@ fn followers(session: &Session, allowance: Allowance) -> Vec<TestId> {
 /// The leakers, then the other tests, with those that were seen to change the same state at the end.
 fn trial(session: &Session, leakers: &[TestId], mut others: Vec<TestId>) -> Trial {
     let leaked: HashSet<_> = leakers.iter().flat_map(|&test| session.observed(test).leaks.clone()).collect();
-    let mut cleaners = HashSet::new();
-    each_observation(session, |test, seen| {
-        cleaners.extend(seen.leaks.iter().chain(&seen.cleans).any(|name| leaked.contains(name)).then_some(test))
-    });
+    let cleaners = changers(session, &leaked);
     let leakers_set: HashSet<_> = leakers.iter().collect();
     others.retain(|test| !leakers_set.contains(test));
     others.sort_by_key(|test| cleaners.contains(test));

@@ -3,6 +3,7 @@
 mod aimed;
 mod baseline;
 mod draws;
+mod exposure;
 mod leaks;
 mod never_passed;
 mod orders;
@@ -13,6 +14,7 @@ mod sweeps;
 use futures::future::{join, join3, join4};
 
 pub use self::baseline::{baseline, forks_disagree};
+pub use self::exposure::after_culprits;
 pub use self::never_passed::look_harder;
 use self::step::Step;
 use super::allowance::Allowance::*;

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import itertools
+import re
 import types
 from typing import Any, Callable, NamedTuple
 
@@ -36,6 +38,24 @@ class Change(NamedTuple):
             "before": show(self.before),
             "after": show(self.after),
         }
+
+
+def merge_copies(changes: list[Change]) -> list[Change]:
+    """A proxy and the object inside it may both keep a value. That is one change, and both have to be put back."""
+    merged: dict[str, Change] = {}
+    for change in changes:
+        outer = merged.get(re.sub(r"\._\w+(\.\w+)$", r"\1", change.name))
+        if outer is not None and is_same(outer.after, change.after):
+            restore = functools.partial(_restore_all, outer, change)
+            merged[outer.name] = outer._replace(before=change.before, restore=restore)
+        else:
+            merged[change.name] = change
+    return list(merged.values())
+
+
+def _restore_all(*changes: Change) -> None:
+    for change in changes:
+        change.restore()
 
 
 def is_same(one: object, other: object) -> bool:

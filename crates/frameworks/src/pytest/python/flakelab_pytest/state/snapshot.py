@@ -12,7 +12,7 @@ from typing import Any, Iterable
 
 from .. import fixtures, imports, setup
 from . import holders
-from .change import UNSET, Change, type_module
+from .change import UNSET, Change, merge_copies, type_module
 from .holders import Holder
 from .process import Process
 
@@ -60,6 +60,7 @@ class Snapshot:
                 found = list(holder.changes())
                 holder.held = holder.read()
                 changes += found
+        changes = merge_copies(changes)
         self._walk([(change.name, change.after) for change in changes if holders.can_hold(change.after)])
         # Importing a library is not a leak worth reporting for every test that does it first.
         return changes + [
@@ -116,6 +117,7 @@ class Snapshot:
             if home is not None and home not in self._modules:
                 del self._seen[id(value)]
                 continue
+            name = self._library_name(value) or name
             # An object that cannot be read is left out. Watching must not fail a test.
             with contextlib.suppress(Exception):
                 found, children = holders.parts(name, value)
@@ -127,6 +129,14 @@ class Snapshot:
                         self._index = None
                         children += holder.children()
                 queue.extend((*child, depth + 1) for child in children if depth < _DEEPEST)
+
+    def _library_name(self, value: object) -> str | None:
+        """A library's own single object, such as Django's settings, is best known by the library's name for it."""
+        home = type_module(type(value))
+        module = sys.modules.get(home)
+        if home == "builtins" or home in self._modules or type(module) is not types.ModuleType:
+            return None
+        return next((f"{home}.{key}" for key, it in list(vars(module).items()) if it is value), None)
 
 
 def _is_import(change: Change) -> bool:
