@@ -74,7 +74,8 @@ impl Ingest {
                 &json!({ "schema": 1, "reports": reports, "duplicates": duplicates, "results": results, "cached": cached, "errors": errors }),
             )?;
         } else {
-            let left_out = [(receipt.duplicates, "report", "already recorded"), (cached, "result", "from the runner's cache")];
+            let left_out =
+                [(receipt.duplicates, "report", "already recorded"), (cached, "result", "from the runner's cache")];
             let left_out = left_out
                 .iter()
                 .filter(|(count, ..)| *count > 0)

@@ -17,7 +17,7 @@ use super::prober::Prober;
 use super::prove::spelt_out;
 use super::session::{Purpose, Session};
 use crate::stats::Tally;
-use crate::{Cause, Claim, Collect, FailureKind, Outcome, Probe, Run, TestId, Trial};
+use crate::{Cause, Claim, Collect, FailureKind, Outcome, Run, TestId, Trial};
 
 /// Of the ids in one command. Linux takes no single argument above 128 kB, and the shell's is the whole command.
 const MOST_BYTES: usize = 60_000;
@@ -84,7 +84,6 @@ pub async fn screen(session: &Session<'_>, first: &Case, tests: &[TestId]) -> Ve
             .await
             .concat();
     }
-    screening.explain(&mut cases).await;
     debug!("{} of {} further tests have the cause {:?}", cases.len(), tests.len(), first.factor);
     cases
 }
@@ -110,7 +109,15 @@ impl Screening<'_, '_> {
         }
         let suspected = subjects(&cases);
         self.confirm(&mut cases).await;
-        self.run_commands(&mut cases).await;
+        let (commands, mut leaks) = join(self.commands(&cases), self.leaks(&cases)).await;
+        for (case, (repro, control)) in cases.iter_mut().zip(commands) {
+            case.leak = leaks.remove(&case.trigger.trial.subject()).unwrap_or_default();
+            // They are the last of the clean runs.
+            case.trigger.tally.record(repro.is_some());
+            case.control.tally.record(control.is_none());
+            (case.trigger.command, case.control.command) = (repro, control);
+        }
+        cases.retain(Case::is_proven);
         let held: HashSet<_> = subjects(&cases).into_iter().collect();
         unsteady.extend(suspected.into_iter().filter(|test| !held.contains(test)));
         // One of them may clean up, or set up, for the others.
@@ -142,7 +149,7 @@ impl Screening<'_, '_> {
     async fn confirm(&self, cases: &mut Vec<Case>) {
         let (session, first, tests) = (self.session, self.first, subjects(cases));
         let rounds = |arm: &Arm, from: u32| -> Vec<Trial> {
-            (from..CLEAN_RUNS).map(|nth| self.round(&tests, nth as usize)(&arm.trial)).collect()
+            (from..CLEAN_RUNS - 1).map(|nth| self.round(&tests, nth as usize)(&arm.trial)).collect()
         };
         let (mut triggers, controls) = (rounds(&first.trigger, 2), rounds(&first.control, 0));
         let mut fewer = Vec::new();
@@ -154,13 +161,14 @@ impl Screening<'_, '_> {
             let without = |skip| Trial::of(tests.clone()).after(&[&culprits[..skip], &culprits[skip + 1..]].concat());
             fewer.extend((0..culprits.len()).filter(|_| culprits.len() > 1).map(without));
         }
-        let lone = session.undisturbed(&triggers.remove(0));
+        // A run that holds up all others comes last, when it is sure to be needed.
+        let lone = session.undisturbed(&triggers[0]).exclusive.then(|| session.undisturbed(&triggers.remove(0)));
         self.keep_if(cases, &triggers, &controls).await;
         for run in if cases.is_empty() { Vec::new() } else { session.run_all(&fewer).await } {
             let outcomes = Outcomes::of(&run);
             cases.retain(|case| outcomes.get(case.trigger.trial.subject()).passed());
         }
-        self.keep_if(cases, &[lone], &[]).await;
+        self.keep_if(cases, lone.as_slice(), &[]).await;
     }
 
     /// Keeps the cases whose tests fail in their own way in each of `triggers`, and pass in each of `controls`.
@@ -174,9 +182,10 @@ impl Screening<'_, '_> {
         }
     }
 
-    async fn run_commands(&self, cases: &mut Vec<Case>) {
+    /// For each case: its repro and its control, where they held.
+    async fn commands(&self, cases: &[Case]) -> Vec<(Option<String>, Option<String>)> {
         if cases.is_empty() {
-            return;
+            return Vec::new();
         }
         let (session, first, tests) = (self.session, self.first, subjects(cases));
         let claim = |arm: &Arm, fails: bool| Claim {
@@ -186,10 +195,7 @@ impl Screening<'_, '_> {
         };
         let (repros, controls) =
             join(session.commands(claim(&first.trigger, true)), session.commands(claim(&first.control, false))).await;
-        for ((case, repro), control) in cases.iter_mut().zip(repros).zip(controls) {
-            (case.trigger.command, case.control.command) = (repro, control);
-        }
-        cases.retain(Case::is_proven);
+        repros.into_iter().zip(controls).collect()
     }
 
     /// Returns whether all that were tried held. One of each kind of failure comes before a second of any.
@@ -215,27 +221,26 @@ impl Screening<'_, '_> {
         !join_all(chosen.into_iter().map(holds)).await.contains(&false)
     }
 
-    /// One culprit may leak several things, each with victims of its own.
-    async fn explain(&self, cases: &mut [Case]) {
-        let (mut open, mut leak): (Vec<_>, _) = (cases.iter_mut().collect(), self.first.leak.clone());
+    /// One culprit may leak several things, each with victims of its own. `cases` have to be confirmed together: if one
+    /// cleaned up for the others, putting anything back would seem to cure them.
+    async fn leaks(&self, cases: &[Case]) -> BTreeMap<TestId, Leak> {
+        let (mut open, mut leak, mut leaks) = (Vec::from_iter(cases), self.first.leak.clone(), BTreeMap::new());
+        let mut assign = |case: &Case, leak: &Leak| drop(leaks.insert(case.trigger.trial.subject(), leak.clone()));
         while let Some(proof) = leak.proof.as_ref().filter(|_| !open.is_empty()) {
             let tests: Vec<_> = open.iter().map(|case| case.trigger.trial.subject()).collect();
-            // One victim may clean up for the next, so the same list also runs with nothing put back.
-            let restoring = proof.about(&tests);
-            let runs = self.session.run_all(&[restoring.probing(Probe::None), restoring]).await;
-            let (left, restored) = (Outcomes::of(&runs[0]), Outcomes::of(&runs[1]));
+            let run = self.session.run(&proof.about(&tests)).await;
+            let outcomes = Outcomes::of(&run);
             let is_undone = |case: &Case| {
-                let test = case.trigger.trial.subject();
-                explain::with_culprits(case).is_some_and(|(_, kept, undone)| {
-                    kept.is_met_by(left.get(test)) && undone.is_met_by(restored.get(test))
-                })
+                explain::with_culprits(case)
+                    .is_some_and(|(.., undone)| undone.is_met_by(outcomes.get(case.trigger.trial.subject())))
             };
-            open.extract_if(.., |case| is_undone(case)).for_each(|case| case.leak = leak.clone());
-            let Some(next) = open.pop() else { return };
+            open.extract_if(.., |case| is_undone(case)).for_each(|case| assign(case, &leak));
+            let Some(next) = open.pop() else { break };
             leak = explain::leak(&mut Prober::new(self.session, next.trigger.trial.subject()), next).await;
-            next.leak = leak.clone();
+            assign(next, &leak);
         }
-        open.into_iter().for_each(|case| case.leak = leak.clone());
+        open.into_iter().for_each(|case| assign(case, &leak));
+        leaks
     }
 }
 

@@ -58,6 +58,8 @@ pub struct Progress {
     /// The jobs' time since the baseline, and what each unfinished scan should still take.
     pub spent: Cell<Duration>,
     pub scans_left: RefCell<BTreeMap<Priority, Duration>>,
+    /// Whether the reversed sweep and the run after the leakers are done.
+    pub has_reordered: Cell<bool>,
     pub has_scanned: Cell<bool>,
     /// The investigations and screenings that are under way, and the tests that are in them or wait for them.
     pub searches: Cell<usize>,

@@ -13,6 +13,8 @@ use crate::{Dimension, TestId};
 /// A test that fails here becomes a candidate like any other.
 pub async fn after_culprits(session: &Session<'_>, case: &Case) {
     let (Factor::After(culprits), trigger) = (&case.factor, &case.trigger.trial) else { return };
+    // Those runs may leave no test spared.
+    session.until(|| session.progress.has_reordered.get() || session.effort.ends_when_explained).await;
     let state = match case.leak.proof {
         Some(_) => case.leak.changes.iter().map(|change| change.name.clone()).collect(),
         None => HashSet::new(),

@@ -54,6 +54,8 @@ async fn all_at_once(session: &Session<'_>) {
             first.await;
             leaks::after_leakers(first_leak_run).await;
         }
+        session.progress.has_reordered.set(true);
+        session.wake();
         // These are better aimed once it is known which tests clean up, and which have failed already.
         let leaks = join(leaks::without_cleaners(rounds), leaks::straight_after(pairs));
         join3(leaks, overlaps::forced(overlaps), aimed::each_alone(alone)).await

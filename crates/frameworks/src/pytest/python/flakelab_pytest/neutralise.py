@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 import pytest
+from _pytest._code.code import ReprExceptionInfo, ReprTracebackNative
 
 #: A retry hides the failure that a trial is looking for.
 RETRYING_PLUGINS = ("rerunfailures", "flaky", "pytest-retry")
@@ -72,6 +73,15 @@ def options(config: pytest.Config, keep_workers: bool) -> dict[str, Any]:
         given["basetemp"] = None
     given["tbstyle"] = "no"
     return users
+
+
+def tracebacks() -> None:
+    """Formatting one that nobody reads takes as long as all the rest of a quick test."""
+
+    def without_frames(_: pytest.Item, error: Any, style: object = None) -> ReprExceptionInfo:
+        return ReprExceptionInfo(reprtraceback=ReprTracebackNative([error.exconly()]), reprcrash=error._getreprcrash())
+
+    pytest.Function.repr_failure = without_frames  # type: ignore[assignment]
 
 
 def long_output(config: pytest.Config) -> None:

@@ -16,6 +16,9 @@ from _pytest.assertion import rewrite
 from . import bytecode, channel, entropy, neutralise, setup
 from .relay import Failures, Relay
 
+#: A command with more tests checks many victims at once, and is not one that is printed.
+_MOST_TRACEBACKS = 20
+
 bytecode.share_rewritten_modules(rewrite)
 if setup.MODE == "observe":
     # A pytest that a test starts must not report too.
@@ -64,6 +67,8 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
 def pytest_collection_finish(session: pytest.Session) -> None:
     bytecode.finish_collecting()
     neutralise.long_output(session.config)
+    if setup.MODE == "observe" and len(session.items) > _MOST_TRACEBACKS:
+        neutralise.tracebacks()
     if all(threshold % 1000 == 0 for threshold in gc.get_threshold()):
         gc.set_threshold(*(threshold // 1000 for threshold in gc.get_threshold()))
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ContextManager, Generator, Iterator
 
 import pytest
 
-from . import entropy, preload, setup
+from . import entropy, neutralise, preload, setup
 from .items import Items
 from .ordering import Ordering
 
@@ -74,6 +74,8 @@ class Trial:
         entropy.begin_trial(is_watched=request["probe"] in ("watch", "reseed"))
         if request["keeps_output"]:
             session.config.option.tbstyle = "short"
+        else:
+            neutralise.tracebacks()
         if request["probe"] == "watch":
             from .observations import Observations
 
