@@ -19,7 +19,12 @@ pub async fn after_culprits(session: &Session<'_>, case: &Case) {
         Some(_) => case.leak.changes.iter().map(|change| change.name.clone()).collect(),
         None => HashSet::new(),
     };
-    let cleaners = leaks::changers(session, &state);
+    let mut cleaners = leaks::changers(session, &state);
+    // What else the culprits leak may have victims of its own.
+    let leaked: HashSet<_> = culprits.iter().flat_map(|&test| session.observed(test).leaks.clone()).collect();
+    leaks::each_observation(session, |test, seen| {
+        cleaners.extend(seen.cleans.iter().any(|name| leaked.contains(name)).then_some(test))
+    });
     let exposed = exposed(session, culprits, trigger.subject(), &cleaners);
     let is_spared = |&test: &TestId| {
         !exposed.contains(&test) && !culprits.contains(&test) && session.results.tally(test).failures == 0

@@ -123,7 +123,7 @@ pub fn changers(session: &Session, names: &HashSet<String>) -> HashSet<TestId> {
     changers
 }
 
-fn each_observation(session: &Session, mut visit: impl FnMut(TestId, &Observations)) {
+pub fn each_observation(session: &Session, mut visit: impl FnMut(TestId, &Observations)) {
     session.suite.ids().for_each(|test| visit(test, &session.observed(test)));
     for scan in session.results.scans().iter().filter(|scan| scan.trial.probe == Probe::Watch) {
         let later = scan.run.results.iter().filter_map(|result| Some((result.test, result.observations.as_deref()?)));
