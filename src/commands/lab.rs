@@ -99,7 +99,12 @@ impl LabArgs {
             Workspace::new(conventions(), jobs, if adds_jobs { SPARE_JOBS } else { 0 }, self.in_place, halt)?;
         let target = Target { arguments: self.arguments.clone(), ..plan.target.clone() };
         let driver = self.framework.choose(&target.paths);
-        let options = Options { flags: &self.framework, race: plan.race, share_services: self.share_services };
+        let options = Options {
+            flags: &self.framework,
+            race: plan.race,
+            diagnoses: plan.reorders,
+            share_services: self.share_services,
+        };
         let runner = match workspace.with_enough_files(|| driver.discover(&workspace, &target, &options)) {
             Err(_) if workspace.halt.is_interrupted() => return Ok(None),
             Err(_) if workspace.halt.is_due() => {

@@ -43,10 +43,12 @@ impl Verify {
         if !last.tests.is_empty() {
             let _turn = lab::take_turn()?;
             let varies_environment = last.dimensions.contains(&Dimension::Environment);
+            let triggers = last.tests.iter().flat_map(|stored| &stored.triggers);
+            let named = triggers.flat_map(|trigger| trigger.trial.involved()).cloned().collect();
             let plan = Plan {
                 race: last.dimensions.contains(&Dimension::Parallel),
                 reorders: true,
-                target: Target { paths: last.paths.clone(), varies_environment, ..Target::default() },
+                target: Target { paths: last.paths.clone(), varies_environment, named, ..Target::default() },
                 jobs: last.jobs,
                 timeout: last.timeout,
                 ..Plan::default()

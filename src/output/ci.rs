@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use flakelab_diagnosis::report::words::{caveats, facts, headline, totals};
+use flakelab_diagnosis::report::words::{caveats, facts, folded, functions, headline, totals};
 use flakelab_diagnosis::report::{Report, Verdict};
 use flakelab_history::context::Repository;
 
@@ -11,16 +11,21 @@ use super::text;
 
 pub fn markdown(report: &Report) -> String {
     let mut out = format!("## flakelab: {}\n", totals(report));
-    for group in report.groups() {
+    let (shown, unlikely) = report.shown_and_folded();
+    for group in shown {
         let _ =
             write!(out, "\n### {}: {}\n\n", group[0].verdict.to_string().replace('_', " "), prose(&headline(group)));
-        for finding in group {
-            let _ = writeln!(out, "- **test:** {}", code(&finding.test));
+        for name in functions(group) {
+            let _ = writeln!(out, "- **test:** {}", code(&name));
         }
         for (label, fact) in group[0].explanations().flat_map(facts) {
             let is_prose = matches!(label, "evidence" | "confidence" | "fix" | "next");
             let _ = writeln!(out, "- **{label}:** {}", if is_prose { prose(&fact) } else { code(&fact) });
         }
+    }
+    if !unlikely.is_empty() {
+        out += "\n### Unlikely in an ordinary CI run\n\n";
+        folded(unlikely).iter().for_each(|line| _ = writeln!(out, "- {}", prose(line)));
     }
     for (label, caveat) in caveats(report) {
         let _ = write!(out, "\n**{label}:** {}\n", prose(&caveat));
@@ -49,7 +54,7 @@ pub fn annotations(report: &Report) -> String {
     let prefix = here.strip_prefix(Repository::around(&here).root).unwrap_or(Path::new(""));
     let mut out = String::new();
     for finding in &report.findings {
-        let level = if finding.verdict == Verdict::Flaky { "error" } else { "warning" };
+        let level = if finding.verdict == Verdict::Flaky && !finding.is_unlikely() { "error" } else { "warning" };
         let file = finding.file.iter().map(|file| format!("file={}", property(&prefix.join(file).to_string_lossy())));
         let title =
             format!("title={}", property(&format!("{}: {}", finding.verdict, headline(std::slice::from_ref(finding)))));

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use console::style;
-use flakelab_diagnosis::report::words::{causes, caveats, facts, headline, totals};
+use flakelab_diagnosis::report::words::{causes, caveats, facts, folded, functions, headline, totals};
 use flakelab_diagnosis::report::{CommandsRan, Explanation, Finding, Report, Verdict};
 use flakelab_secrets::secrets;
 
@@ -16,7 +16,8 @@ const MOST_LISTED: usize = 20;
 /// `took` is None if the hunt did not run here.
 pub fn render(report: &Report, took: Option<Duration>) -> String {
     let mut out = String::new();
-    for group in report.groups() {
+    let (shown, unlikely) = report.shown_and_folded();
+    for group in shown {
         let (first, rest) = (&group[0], &group[1..]);
         let label = match first.verdict {
             Verdict::Flaky => style("FLAKY").red(),
@@ -31,11 +32,12 @@ pub fn render(report: &Report, took: Option<Duration>) -> String {
             row(&mut out, "also", &format!("{}: {}", causes(also), also.summary));
             row(&mut out, "", also.repro.as_deref().unwrap_or_default());
         }
-        for (nth, finding) in rest.iter().take(MOST_LISTED).enumerate() {
-            row(&mut out, if nth == 0 { "likewise" } else { "" }, &finding.test);
+        let others = functions(rest);
+        for (nth, name) in others.iter().take(MOST_LISTED).enumerate() {
+            row(&mut out, if nth == 0 { "likewise" } else { "" }, name);
         }
-        if rest.len() > MOST_LISTED {
-            row(&mut out, "", &format!("and {} more; --json lists them all", rest.len() - MOST_LISTED));
+        if others.len() > MOST_LISTED {
+            row(&mut out, "", &format!("and {} more; --json lists them all", others.len() - MOST_LISTED));
         }
         if rest.iter().any(|it| it.explanation.commands_ran == Some(CommandsRan::Together)) {
             row(
@@ -44,6 +46,11 @@ pub fn render(report: &Report, took: Option<Duration>) -> String {
                 "The two commands ran as printed. Those of the other tests, in --json, ran in groups.",
             );
         }
+    }
+    if !unlikely.is_empty() {
+        let how = format!("{} hunt --only TEST shows one in full", super::program());
+        let _ = writeln!(out, "\n{} in an ordinary CI run ({how})", style("UNLIKELY").yellow().bold());
+        folded(unlikely).iter().for_each(|line| _ = writeln!(out, "  {}", text::line(line)));
     }
     out.push('\n');
     for (label, caveat) in caveats(report) {

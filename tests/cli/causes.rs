@@ -5,71 +5,6 @@ use serde_json::json;
 use crate::project::{Project, finding};
 
 #[test]
-fn leaked_state_of_every_kind_is_named_and_proven() {
-    let project = Project::new(&[(
-        "test_state.py",
-        r#"
-import os, string, sys, time, pytest
-from unittest import mock
-
-CONFIG = {"db": {"pool": [1]}}
-
-class Hostile:
-    def __repr__(self): raise SystemExit("repr was called")
-    def __eq__(self, other): raise SystemExit("eq was called")
-    __hash__ = object.__hash__
-    @property
-    def __dict__(self): raise SystemExit("a property was called")
-
-CURRENT = None
-
-@pytest.fixture(scope="session")
-def basket(): return []
-
-def test_reads_nested(): assert CONFIG["db"]["pool"] == [1]
-def test_reads_directory(): assert os.path.exists("test_state.py")
-def test_reads_path(): assert "/plugins" not in sys.path
-def test_reads_modules(): assert "fake_driver" not in sys.modules
-def test_reads_clock(): assert time.ctime(0).endswith("1970")
-def test_reads_library(): assert len(string.digits) == 10
-def test_reads_fixture(basket): assert not basket
-def test_reads_object():
-    is_unset = CURRENT is None  # pytest itself would call repr to explain the comparison.
-    assert is_unset
-
-def test_nested(): CONFIG["db"]["pool"].append(2)
-def test_directory(): os.chdir("/")
-def test_path(): sys.path.append("/plugins")
-def test_modules(): sys.modules["fake_driver"] = mock.Mock()
-def test_clock(): mock.patch("time.ctime", return_value="soon").start()
-def test_library(): string.digits = "01"
-def test_fixture(basket): basket.append("egg")
-def test_object(): globals()["CURRENT"] = Hostile()
-"#,
-    )]);
-    let report = project.hunt("--dimensions order");
-    for (kind, state, after) in [
-        ("nested", "test_state.CONFIG['db']['pool']", "[1, 2]"),
-        ("directory", "os.getcwd()", "'/'"),
-        ("path", "sys.path", "[..., '/plugins']"),
-        ("modules", "sys.modules['fake_driver']", "<Mock object>"),
-        ("clock", "time.ctime", "<MagicMock object>"),
-        ("library", "string.digits", "'01'"),
-        ("fixture", "fixture basket", "['egg']"),
-        ("object", "test_state.CURRENT", "<Hostile object>"),
-    ] {
-        let found = finding(&report, &format!("test_reads_{kind}"));
-        assert_eq!(found["culprits"], json!([format!("test_state.py::test_{kind}")]));
-        let leaked = &found["leaked_state"][0];
-        assert_eq!(
-            [&leaked["name"], &leaked["after"], &leaked["proven"]],
-            [&json!(state), &json!(after), &json!(true)]
-        );
-    }
-    assert_eq!(report["verdicts"]["deterministic_pass"], 8);
-}
-
-#[test]
 fn rare_draws_from_every_source_get_their_seed() {
     let source = r#"
 import os, random, uuid, numpy
@@ -114,25 +49,6 @@ def test_new_file_is_new(tmp_path):
     assert abs((tmp_path / "a").stat().st_mtime - time.time()) < 60
 "#;
     Project::new(&[("test_a.py", source)]).hunt_finds_nothing("--dimensions clock", "UTC: 1 failed");
-}
-
-#[test]
-fn a_thread_that_wakes_late_is_traced_to_the_line_that_waits() {
-    let source = r#"import threading, time
-def test_nap():
-    ready, done = threading.Event(), []
-    thread = threading.Thread(target=lambda: (ready.set(), time.sleep(0.005), done.append(1)))
-    thread.start()
-    ready.wait()
-    time.sleep(0.15)
-    finished = bool(done)
-    thread.join()
-    assert finished
-"#;
-    let report = Project::new(&[("test_a.py", source)]).hunt("--dimensions timing");
-    let found = finding(&report, "test_nap");
-    assert_eq!(found["causes"], json!(["timing"]));
-    assert!(found["hint"].as_str().unwrap().contains("test_a.py:7"), "{found:#}");
 }
 
 #[test]

@@ -3,10 +3,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod causes;
+mod clocks;
 mod copies;
 mod faults;
 mod go;
+mod go_hooks;
 mod history;
+mod leaks;
 mod outside;
 mod planted;
 mod project;
@@ -20,7 +23,9 @@ mod serve;
 mod shards;
 mod stress;
 mod terminal;
+mod timing;
 mod traces;
+mod unpromised;
 mod usage;
 mod verdicts;
 mod verify;

@@ -156,6 +156,30 @@ pub fn finding<'a>(report: &'a Value, test: &str) -> &'a Value {
         .unwrap_or_else(|| panic!("no {test} in {report:#}"))
 }
 
+/// Each finding's test, without its file or package, and its causes.
+pub fn causes(report: &Value) -> Vec<String> {
+    let words = |finding: &Value| {
+        let causes = finding["causes"].as_array().unwrap().iter().map(|cause| cause.as_str().unwrap());
+        format!(
+            "{} {}",
+            finding["test"].as_str().unwrap().split_once("::").unwrap().1,
+            Vec::from_iter(causes).join("+")
+        )
+    };
+    let mut all: Vec<_> = report["findings"].as_array().unwrap().iter().map(words).collect();
+    all.sort();
+    all
+}
+
+/// Of one kind, each as `location text`.
+#[track_caller]
+pub fn details(report: &Value, test: &str, kind: &str) -> Vec<String> {
+    let own = finding(report, test)["details"].as_array().unwrap().iter().filter(|detail| detail["kind"] == kind);
+    let words =
+        |it: &Value| format!("{} {}", it["location"].as_str().unwrap_or_default(), it["text"].as_str().unwrap());
+    own.map(|detail| words(detail).trim().into()).collect()
+}
+
 pub fn is_gone(pid: &str) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))
 }

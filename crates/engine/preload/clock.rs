@@ -1,78 +1,96 @@
-//! Moves the clock and counts its reads. Python asks for counts through made-up clock ids.
+//! Moves the clocks, and tells a listener when they are read. All times are in nanoseconds.
 
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
 
-use crate::connections::{CONNECTIONS, SENDS};
+pub const SECOND: i64 = 1_000_000_000;
+pub const REALTIME: c_int = 0;
+pub const MONOTONIC: c_int = 1;
+const REALTIME_COARSE: c_int = 5;
+/// How far short of a boundary the clock starts, and for how long it may be kept from reaching it.
+const RUN_UP: i64 = SECOND / 5;
+const LONGEST_HOLD: i64 = 2 * SECOND;
 
-/// `timespec` or `timeval`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Time {
+pub struct Timespec {
     seconds: i64,
-    fraction: i64,
+    nanoseconds: i64,
 }
 
-const REALTIME: c_int = 0;
-const REALTIME_COARSE: c_int = 5;
-const COUNT_CLOCK_READS: c_int = 0x464c_0001;
-const COUNT_CONNECTIONS: c_int = 0x464c_0002;
-const COUNT_SENDS: c_int = 0x464c_0004;
-const STAY_NEAR_THE_MOMENT: c_int = 0x464c_0003;
-
-static CLOCK_READS: AtomicI64 = AtomicI64::new(0);
-static MOMENT: LazyLock<Option<i64>> = LazyLock::new(|| std::env::var("FLAKELAB_MOMENT").ok()?.parse().ok());
-static SHIFT: LazyLock<AtomicI64> = LazyLock::new(|| MOMENT.map_or(0, |moment| moment - real_seconds()).into());
-
-fn real_seconds() -> i64 {
-    let mut now = Time::default();
-    unsafe { real!("clock_gettime", fn(c_int, *mut Time) -> c_int)(REALTIME, &mut now) };
-    now.seconds
-}
-
-fn shift_for_a_read() -> i64 {
-    CLOCK_READS.fetch_add(1, Relaxed);
-    SHIFT.load(Relaxed)
-}
-
-/// Winds the clock back before it leaves the minute that it was set to. Called between tests.
-fn stay_near_the_moment() -> i64 {
-    if let Some(moment) = *MOMENT
-        && real_seconds() + SHIFT.load(Relaxed) > moment + 45
-    {
-        SHIFT.store(moment + 25 - real_seconds(), Relaxed);
+impl Timespec {
+    pub fn total(self) -> i64 {
+        self.seconds.saturating_mul(SECOND).saturating_add(self.nanoseconds)
     }
-    0
-}
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn clock_gettime(clock: c_int, time: *mut Time) -> c_int {
-    unsafe {
-        let answer = match clock {
-            COUNT_CLOCK_READS => CLOCK_READS.load(Relaxed),
-            COUNT_CONNECTIONS => CONNECTIONS.load(Relaxed),
-            COUNT_SENDS => SENDS.load(Relaxed),
-            STAY_NEAR_THE_MOMENT => stay_near_the_moment(),
-            _ => {
-                let status = real!("clock_gettime", fn(c_int, *mut Time) -> c_int)(clock, time);
-                if status == 0 && matches!(clock, REALTIME | REALTIME_COARSE) {
-                    (*time).seconds += shift_for_a_read();
-                }
-                return status;
-            }
-        };
-        *time = Time { seconds: answer, fraction: 0 };
-        0
+    pub fn of(total: i64) -> Self {
+        Self { seconds: total.div_euclid(SECOND), nanoseconds: total.rem_euclid(SECOND) }
     }
 }
 
+static READS: AtomicI64 = AtomicI64::new(0);
+static MOMENT: LazyLock<Option<i64>> =
+    LazyLock::new(|| std::env::var("FLAKELAB_MOMENT").ok()?.parse::<i64>().ok()?.checked_mul(SECOND));
+/// Of the time of day: for the whole process, and on top of that for one test.
+static SHIFT: LazyLock<AtomicI64> = LazyLock::new(|| MOMENT.map_or(0, |moment| moment - real(REALTIME)).into());
+static TESTS_SHIFT: AtomicI64 = AtomicI64::new(0);
+/// Of every clock.
+static SKIPPED: AtomicI64 = AtomicI64::new(0);
+/// The time of day stays below the first until the real clock reaches the second.
+static CEILING: AtomicI64 = AtomicI64::new(0);
+static CEILING_ENDS: AtomicI64 = AtomicI64::new(0);
+
+pub fn real(clock: c_int) -> i64 {
+    let mut now = Timespec::default();
+    unsafe { real!("clock_gettime", fn(c_int, *mut Timespec) -> c_int)(clock, &mut now) };
+    now.total()
+}
+
+/// How far ahead of the kernel's this clock is.
+pub fn lead(clock: c_int) -> i64 {
+    match clock {
+        REALTIME | REALTIME_COARSE => SHIFT.load(Relaxed) + TESTS_SHIFT.load(Relaxed) + SKIPPED.load(Relaxed),
+        MONOTONIC => SKIPPED.load(Relaxed),
+        _ => 0,
+    }
+}
+
+fn read(clock: c_int, real: i64) -> i64 {
+    let is_time_of_day = matches!(clock, REALTIME | REALTIME_COARSE);
+    if is_time_of_day {
+        READS.fetch_add(1, Relaxed);
+        if real < CEILING_ENDS.load(Relaxed) {
+            // It creeps on, so that no two reads are equal.
+            let ceiling = CEILING.fetch_add(1_000, Relaxed);
+            TESTS_SHIFT.fetch_sub((real + lead(clock) - ceiling).max(0), Relaxed);
+        }
+    }
+    if is_time_of_day || clock == MONOTONIC {
+        notify(is_time_of_day);
+    }
+    real + lead(clock)
+}
+
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gettimeofday(time: *mut Time, zone: *mut c_void) -> c_int {
+pub unsafe extern "C" fn clock_gettime(clock: c_int, time: *mut Timespec) -> c_int {
     unsafe {
-        let status = real!("gettimeofday", fn(*mut Time, *mut c_void) -> c_int)(time, zone);
+        let status = real!("clock_gettime", fn(c_int, *mut Timespec) -> c_int)(clock, time);
+        if status == 0 {
+            *time = Timespec::of(read(clock, (*time).total()));
+        }
+        status
+    }
+}
+
+/// A `timeval` is a `timespec` in microseconds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gettimeofday(time: *mut Timespec, zone: *mut c_void) -> c_int {
+    unsafe {
+        let status = real!("gettimeofday", fn(*mut Timespec, *mut c_void) -> c_int)(time, zone);
         if let Some(time) = time.as_mut() {
-            time.seconds += shift_for_a_read();
+            *time = Timespec::of(read(REALTIME, real(REALTIME)));
+            time.nanoseconds /= 1_000;
         }
         status
     }
@@ -80,18 +98,85 @@ pub unsafe extern "C" fn gettimeofday(time: *mut Time, zone: *mut c_void) -> c_i
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn time(out: *mut i64) -> i64 {
-    let now = real_seconds() + shift_for_a_read();
+    let now = read(REALTIME, real(REALTIME)).div_euclid(SECOND);
     if let Some(out) = unsafe { out.as_mut() } {
         *out = now;
     }
     now
 }
 
-/// Locks in Python before 3.11 wait until a time of day, which the kernel reads from the real clock.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn sem_timedwait(semaphore: *mut c_void, deadline: *const Time) -> c_int {
-    unsafe {
-        let deadline = Time { seconds: (*deadline).seconds - SHIFT.load(Relaxed), ..*deadline };
-        real!("sem_timedwait", fn(*mut c_void, *const Time) -> c_int)(semaphore, &deadline)
+pub extern "C" fn flakelab_clock_reads() -> i64 {
+    READS.load(Relaxed)
+}
+
+/// Undoes what was done for one test, and winds the clock back before it leaves the minute that it was set to.
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_reset_clock() {
+    [&TESTS_SHIFT, &SKIPPED, &CEILING_ENDS].iter().for_each(|it| it.store(0, Relaxed));
+    if let Some(moment) = *MOMENT
+        && real(REALTIME) + SHIFT.load(Relaxed) > moment + 45 * SECOND
+    {
+        SHIFT.store(moment + 25 * SECOND - real(REALTIME), Relaxed);
     }
+}
+
+/// As if the whole process had stood still this long.
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_skip(time: i64) {
+    SKIPPED.fetch_add(time, Relaxed);
+}
+
+/// Sets the time of day to just before `boundary`, and keeps it there.
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_approach(boundary: i64) {
+    let now = real(REALTIME);
+    TESTS_SHIFT.fetch_add(boundary - RUN_UP - now - lead(REALTIME), Relaxed);
+    CEILING.store(boundary - RUN_UP / 10, Relaxed);
+    CEILING_ENDS.store(now + LONGEST_HOLD, Relaxed);
+}
+
+/// Lets it go on from there.
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_reach(boundary: i64) {
+    CEILING_ENDS.store(0, Relaxed);
+    TESTS_SHIFT.fetch_add((boundary - real(REALTIME) - lead(REALTIME)).max(0), Relaxed);
+}
+
+/// A clock may be read where no interpreter can run, so the listener is called through one that waits until it can.
+type Defer = unsafe extern "C" fn(extern "C" fn(*mut c_void) -> c_int, *mut c_void) -> c_int;
+type Listener = unsafe extern "C" fn(is_time_of_day: c_int);
+
+static DEFER: AtomicUsize = AtomicUsize::new(0);
+static LISTENER: AtomicUsize = AtomicUsize::new(0);
+static LISTENING_THREAD: AtomicUsize = AtomicUsize::new(0);
+static IS_PENDING: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    safe fn pthread_self() -> usize;
+}
+
+/// Hears of this thread's reads from now on, or of none if `listener` is null.
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_listen(listener: usize, defer: usize) {
+    DEFER.store(defer, Relaxed);
+    LISTENER.store(listener, Relaxed);
+    LISTENING_THREAD.store(if listener == 0 { 0 } else { pthread_self() }, Relaxed);
+}
+
+fn notify(is_time_of_day: bool) {
+    if LISTENING_THREAD.load(Relaxed) == pthread_self() && !IS_PENDING.swap(true, Relaxed) {
+        let defer = unsafe { std::mem::transmute::<usize, Defer>(DEFER.load(Relaxed)) };
+        if unsafe { defer(deliver, std::ptr::without_provenance_mut(is_time_of_day.into())) } != 0 {
+            IS_PENDING.store(false, Relaxed);
+        }
+    }
+}
+
+extern "C" fn deliver(is_time_of_day: *mut c_void) -> c_int {
+    if let Some(listener) = unsafe { std::mem::transmute::<usize, Option<Listener>>(LISTENER.load(Relaxed)) } {
+        unsafe { listener(is_time_of_day.addr() as c_int) };
+    }
+    IS_PENDING.store(false, Relaxed);
+    0
 }

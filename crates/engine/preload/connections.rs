@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
-pub static CONNECTIONS: AtomicI64 = AtomicI64::new(0);
-pub static SENDS: AtomicI64 = AtomicI64::new(0);
+static CONNECTIONS: AtomicI64 = AtomicI64::new(0);
+static SENDS: AtomicI64 = AtomicI64::new(0);
 /// By descriptor. Any higher one is taken to be connected.
 static IS_CONNECTED: [AtomicBool; 4096] = [const { AtomicBool::new(false) }; 4096];
 
@@ -41,4 +41,14 @@ count! {
     send(data: *const c_void, length: usize, flags: c_int);
     sendmsg(message: *const c_void, flags: c_int);
     write(data: *const c_void, length: usize);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_connections() -> i64 {
+    CONNECTIONS.load(Relaxed)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_sends() -> i64 {
+    SENDS.load(Relaxed)
 }

@@ -1,7 +1,7 @@
 //! A small library that is preloaded into tests on Linux. Working below Python, it reaches C extensions and child
 //! processes too, and leaves `datetime` and `os` as they are, so suites that fake those are not disturbed.
 //!
-//! `build.rs` compiles it and flakelab embeds it.
+//! `build.rs` compiles it and flakelab embeds it. A runner's own code calls the functions named `flakelab_*`.
 #![cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 #![allow(clippy::missing_safety_doc)] // Each function has the contract of the C function that it replaces.
 
@@ -23,5 +23,7 @@ macro_rules! real {
 
 mod clock;
 mod connections;
+mod file_times;
 mod listings;
+mod waits;
 mod writes;

@@ -27,11 +27,15 @@ pub fn read(syntax: &Syntax, source: &str, test: &Test) -> Option<Checks> {
     parser.set_language(&syntax.language).ok()?;
     let tree = parser.parse(source, None)?;
     let mut functions = descendants(tree.root_node());
-    functions.retain(|node| node.kind().starts_with("function_de"));
+    // A subtest may be a function without a name.
+    let starts_here = |node: &&Node| test.line() == Some(*lines(**node).start()) && node.kind().starts_with("func");
+    let unnamed = functions.iter().find(starts_here).copied();
+    functions.retain(|node| node.kind().starts_with("function_de") || node.kind() == "method_declaration");
     let mut reader = Reader { syntax, source, functions, visited: HashSet::new(), checks: Checks::default() };
     let name = test.function().rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()?;
     // Methods of several classes may have that name.
-    let function = reader.named(name).find(|it| test.line().is_none_or(|line| *lines(*it).end() >= line))?;
+    let function =
+        reader.named(name).find(|it| test.line().is_none_or(|line| *lines(*it).end() >= line)).or(unnamed)?;
     reader.visit(function.child_by_field_name("body")?, 0);
     Some(reader.checks)
 }
@@ -59,7 +63,7 @@ pub fn descendants(node: Node) -> Vec<Node> {
     all
 }
 
-fn lines(node: Node) -> std::ops::RangeInclusive<u32> {
+pub fn lines(node: Node) -> std::ops::RangeInclusive<u32> {
     node.start_position().row as u32 + 1..=node.end_position().row as u32 + 1
 }
 

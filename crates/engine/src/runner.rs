@@ -69,4 +69,6 @@ pub struct Target {
     pub conditions: Conditions,
     /// Whether time zones and locales will be varied. Preparing locales takes a moment.
     pub varies_environment: bool,
+    /// The tests that will be asked for by name. A runner must not split those into smaller ones.
+    pub named: Vec<String>,
 }

@@ -1,10 +1,13 @@
-//! Time zones and locales that really take effect on this machine.
+//! Time zones, locales and variables that really take effect on this machine.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use flakelab_common::shell;
 use flakelab_diagnosis::{Conditions, Setting};
 use jiff::tz::TimeZone;
+
+use crate::workspace::Job;
 
 /// Far east and far west, so that one of them is on another date than UTC at any hour; then half hours and DST.
 const ZONES: [(&str, &str); 6] = [
@@ -20,13 +23,73 @@ const ZONES: [(&str, &str); 6] = [
 const LOCALES: [&str; 3] = ["C", "de_DE.UTF-8", "fr_FR.ISO-8859-1"];
 const NEUTRAL_LOCALE: &str = "C.UTF-8";
 
-/// The zone and the locale that flakelab was started in.
+/// What tests read, and machines really differ in. An empty value stands for "unset".
+const VARIABLES: [(&str, &[&str]); 6] = [
+    ("COLUMNS", &["60", "200", ""]),
+    ("CI", &["true", ""]),
+    ("GITHUB_ACTIONS", &["true", ""]),
+    ("NO_COLOR", &["1", ""]),
+    ("FORCE_COLOR", &["1", ""]),
+    ("TERM", &["dumb", "xterm-256color"]),
+];
+
+/// The values that those have elsewhere, and a home folder with nothing in it.
+pub fn variables() -> Vec<Setting> {
+    let values = |(name, values): (&'static str, &'static [&str])| {
+        let values = values.iter().map(|value| (!value.is_empty()).then(|| value.to_string()));
+        values.filter(move |value| *value != variable(name)).map(move |value| Setting::Variable(name.into(), value))
+    };
+    VARIABLES.into_iter().flat_map(values).chain([Setting::Variable("HOME".into(), Some(String::new()))]).collect()
+}
+
+pub fn variable_names() -> Vec<&'static str> {
+    VARIABLES.iter().map(|(name, _)| *name).chain(["HOME"]).collect()
+}
+
+/// The zone, the locale and the variables that flakelab was started with.
 pub fn ambient() -> Conditions {
     let zone = TimeZone::system().iana_name().map(|name| name.replace("Etc/UTC", "UTC")).or_else(|| variable("TZ"));
     let locale =
         ["LC_ALL", "LANG"].into_iter().find_map(variable).filter(|name| !matches!(name.as_str(), "C" | "POSIX"));
     // Where the locale matters at all, the C locale is usually turned into C.UTF-8.
-    zone.map(Setting::Timezone).into_iter().chain([Setting::Locale(locale.unwrap_or(NEUTRAL_LOCALE.into()))]).collect()
+    let locale = Setting::Locale(locale.unwrap_or(NEUTRAL_LOCALE.into()));
+    let variables = VARIABLES.map(|(name, _)| Setting::Variable(name.into(), variable(name)));
+    zone.map(Setting::Timezone).into_iter().chain([locale]).chain(variables).collect()
+}
+
+/// Gives a command the variables among `conditions`.
+pub fn set_variables(command: &mut Command, conditions: &Conditions, job: &Job) -> std::io::Result<()> {
+    for setting in conditions.iter() {
+        match setting {
+            Setting::Variable(name, _) if is_empty_home(setting) => {
+                let home = job.folder.join("tmp/home");
+                std::fs::create_dir_all(&home)?;
+                command.env(name, home)
+            }
+            Setting::Variable(name, Some(value)) => command.env(name, value),
+            Setting::Variable(name, None) => command.env_remove(name),
+            _ => continue,
+        };
+    }
+    Ok(())
+}
+
+/// What does the same in front of a shell command. None if it takes flakelab.
+pub fn variables_in_a_shell(conditions: &Conditions) -> Option<String> {
+    let (mut unset, mut set) = (String::new(), Vec::new());
+    for setting in conditions.iter() {
+        match setting {
+            _ if is_empty_home(setting) => return None,
+            Setting::Variable(name, Some(value)) => set.push((name.as_str(), value.clone())),
+            Setting::Variable(name, None) => unset += &format!("-u {} ", shell::quote(name)),
+            _ => {}
+        }
+    }
+    Some(format!("{}{unset}{}", if unset.is_empty() { "" } else { "env " }, shell::assignments(&set)))
+}
+
+fn is_empty_home(setting: &Setting) -> bool {
+    matches!(setting, Setting::Variable(name, Some(value)) if name == "HOME" && value.is_empty())
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -60,9 +60,9 @@ pub trait Driver: Sync {
     /// What has to be loaded for the test or unit that the user names, if the name says.
     fn unit_of<'n>(&self, name: &'n str) -> Option<&'n str>;
 
-    /// The name of the test through which one in a report is run, if it cannot run by itself.
-    fn runs_through<'n>(&self, _name: &'n str) -> Option<&'n str> {
-        None
+    /// The tests through which one in a report may have to be run, the innermost first.
+    fn runs_through<'n>(&self, _name: &'n str) -> Vec<&'n str> {
+        Vec::new()
     }
 
     /// What to start a flaky test with until it is fixed.
@@ -75,6 +75,8 @@ pub struct Options<'a> {
     pub flags: &'a FrameworkArgs,
     /// Whether trials may use a race detector.
     pub race: bool,
+    /// Whether trials may be provoked, and should be about the smallest tests that can run by themselves.
+    pub diagnoses: bool,
     pub share_services: bool,
 }
 

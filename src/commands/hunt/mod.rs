@@ -148,6 +148,7 @@ impl Hunt {
             target: Target {
                 paths: scope.paths.clone(),
                 varies_environment: varies(Dimension::Environment),
+                named: scope.only.clone(),
                 ..Target::default()
             },
             race: varies(Dimension::Parallel),

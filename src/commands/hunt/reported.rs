@@ -35,21 +35,24 @@ pub fn from_report(path: &Path) -> Result<FailedRun, UserError> {
 pub fn resolve(suite: &Suite, driver: &dyn Driver, runs: &[FailedRun]) -> Result<Vec<ReportedRun>, UserError> {
     let by_key: HashMap<_, _> = suite.ids().map(|id| (key(&suite.tests[id].name), id)).collect();
     let id = |name: &str| -> Option<TestId> {
-        let keys = [Some(key(name)), driver.runs_through(name).map(key)];
+        let keys: Vec<_> = std::iter::once(name).chain(driver.runs_through(name)).map(key).collect();
         // The run may have started from a folder further up.
         let shorter = |key: &String| {
             std::iter::once(0)
                 .chain(key.match_indices('.').map(|(dot, _)| dot + 1))
                 .find_map(|start| by_key.get(&key[start..]))
         };
-        keys.iter().flatten().find_map(shorter).copied()
+        keys.iter().find_map(shorter).copied()
     };
     let mut reported = Vec::new();
     let mut unknown = Vec::new();
     for run in runs {
         let mut seen = std::collections::HashSet::new();
         let order = run.order.iter().filter_map(|name| id(name)).filter(|&test| seen.insert(test)).collect();
-        unknown.extend(run.failures.iter().map(|(name, _)| name).filter(|name| id(name).is_none()));
+        let names = || run.failures.iter().map(|(name, _)| name);
+        // A test that was split fails with its parts.
+        let has_a_part = |name: &str| names().any(|it| driver.runs_through(it).contains(&name) && id(it).is_some());
+        unknown.extend(names().filter(|name| id(name).is_none() && !has_a_part(name)));
         let failures: Vec<_> =
             run.failures.iter().filter_map(|(name, message)| Some((id(name)?, message.clone()))).collect();
         reported.extend((!failures.is_empty()).then_some(ReportedRun { order, failures, at: run.at }));

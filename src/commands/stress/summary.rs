@@ -51,6 +51,7 @@ impl Shown {
                 row.id(),
                 Finding {
                     test: row.id(),
+                    function: row.id(),
                     file: None,
                     line: None,
                     verdict: Verdict::Flaky,

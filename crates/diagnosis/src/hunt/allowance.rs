@@ -14,9 +14,19 @@ pub enum Allowance {
     LeakerRoundSample,
     StraightAfter,
     RepeatedDraws,
+    RareDraws,
+    RareLeaks,
+    FurtherStarts,
+    FurtherStartSample,
+    OrderSeeds,
+    RaceRuns,
+    Ticks,
+    Stalls,
+    LeftThreads,
+    Suspects,
     SeparateDraws,
     SecondRuns,
-    LateThreads,
+    LateWorkers,
     Overlaps,
     Alone,
     /// From here on, they are spent only on a test that has failed.
@@ -47,8 +57,20 @@ impl Allowance {
             Self::RepeatedDraws => (0.25, 0.9),
             Self::SeparateDraws => (0.15, 1.0),
             Self::SecondRuns => (0.15, 0.4),
-            // They mostly wait, so they run beside the other scans.
-            Self::LateThreads => (0.6, 2.5),
+            // Test data that is wrong 3 times in 1,000 shows within 1,500 draws, 99 times in 100.
+            Self::RareDraws => (0.5, 10.0),
+            Self::RareLeaks => (0.05, 0.6),
+            // With the sweeps, these give a small suite some 20 hash seeds, which miss 1 in 5 one time in 100.
+            Self::FurtherStarts => (0.15, 3.0),
+            Self::FurtherStartSample => (0.03, 0.15),
+            // Aimed at the few tests that were seen to do what calls for them.
+            Self::OrderSeeds | Self::Ticks => (0.1, 0.8),
+            Self::Stalls | Self::LeftThreads => (0.15, 1.5),
+            Self::LateWorkers => (0.4, 3.0),
+            // For the tests that those have failed, each in a trial of its own.
+            Self::Suspects => (0.3, 3.0),
+            // A race that shows 1 time in 4 is missed by 20 runs 3 times in 1,000.
+            Self::RaceRuns => (2.0, 5.0),
             Self::Overlaps => (0.2, 1.1),
             // The reversed sweep has found the tests that need one other. This is for those that need any of many.
             Self::Alone => (0.1, 0.5),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::scan_results::ScanResult;
 use crate::report::Evidence;
 use crate::stats::Tally;
-use crate::{Cause, Change, Failure, Outcome, Setting, TestId, Trial};
+use crate::{Cause, Change, Detail, Failure, Outcome, Setting, TestId, Trial};
 
 /// Five failures against five passes is one chance in 252.
 pub const CLEAN_RUNS: u32 = 5;
@@ -84,7 +84,7 @@ pub struct Case {
     pub control: Arm,
     pub leak: Leak,
     pub leaves_files: bool,
-    pub waits_at: Option<String>,
+    pub details: Vec<Detail>,
     pub resources: Vec<String>,
     /// The other tests that failed in the trigger, each with its message.
     pub failing: BTreeMap<TestId, String>,
@@ -170,6 +170,11 @@ impl Case {
             && match &self.factor {
                 Factor::After(culprits) | Factor::Among(culprits) => result.follows(culprits),
                 Factor::NotAfter(_) | Factor::Importing(_) => true,
+                // It was left to chance.
+                Factor::Setting(own) if matches!(own.cause(), Cause::AddressOrder | Cause::MapOrder) => true,
+                Factor::Setting(own) if own.delay().is_some() => {
+                    result.trial().conditions.iter().any(|it| it.cause() == Cause::Timing)
+                }
                 Factor::Setting(own) if self.is_screened && result.trial().conditions.moves(own) => true,
                 Factor::Setting(_) => result.has_all_of(&self.trigger.trial),
                 Factor::Beside(_) => result.trial().parallel.is_some(),
@@ -189,7 +194,9 @@ impl Case {
 
 /// Whether flakelab forced something on the trial that no ordinary run would meet by chance.
 pub fn is_provoked(trial: &Trial) -> bool {
-    let provokes = |setting: &Setting| matches!(setting.cause(), Cause::Clock | Cause::FileOrder | Cause::Timing);
+    let provokes = |setting: &Setting| {
+        setting.placebo().is_some() || !setting.peers().is_empty() || setting.cause() == Cause::Clock
+    };
     let has_posing_workers = trial.parallel.is_some() && !trial.fresh;
     has_posing_workers || trial.other().is_some() || trial.conditions.iter().any(provokes)
 }

@@ -3,7 +3,7 @@
 use super::case::{Case, Factor, Leak, Want};
 use super::prober::Prober;
 use crate::shrink::shrink;
-use crate::{Change, Depth, Probe, Trial};
+use crate::{Action, Change, Depth, Probe, Run, Trial};
 use flakelab_common::add_new;
 
 /// How many changes are listed when none could be proven.
@@ -17,11 +17,16 @@ pub async fn leak(prober: &mut Prober<'_, '_>, case: &Case) -> Leak {
     // A pass proves nothing if the test passes now and then anyway.
     let tries = case.trigger.tally.attempts_to_fail().min(8);
     let first = if trial.earlier.is_empty() { trial.before() } else { &trial.earlier };
+    let imports = if let Factor::Importing(units) = &case.factor { units.clone() } else { Vec::new() };
     let culprits = Trial { tests: first.to_vec(), earlier: Vec::new(), ..trial.clone() };
-    let files = if case.leaves_files { prober.session.run(&culprits).await.files_left } else { Vec::new() };
+    let files = if case.leaves_files && imports.is_empty() {
+        prober.session.run(&culprits).await.files_left
+    } else {
+        Vec::new()
+    };
     let across_processes = Trial { tests: vec![prober.test], earlier: first.to_vec(), ..trial.clone() };
     if !files.is_empty() && (case.factor == Factor::SecondRun || prober.shows(&across_processes, &kept, tries).await) {
-        let mut proof = Proof { prober, trial: across_processes, depth: Depth::Project, undone, tries };
+        let mut proof = Proof { prober, trial: across_processes, imports, depth: Depth::Project, undone, tries };
         return proof.prove(&files).await.unwrap_or_else(|| guess(files));
     }
     let mut guessed = Leak::default();
@@ -30,12 +35,14 @@ pub async fn leak(prober: &mut Prober<'_, '_>, case: &Case) -> Leak {
         .filter(|_| prober.session.suite.capabilities.observes)
         .collect::<Vec<_>>()
     {
-        let mut proof = Proof { prober, trial: trial.clone(), depth, undone: undone.clone(), tries };
-        let changes = proof.changes().await;
+        let mut proof =
+            Proof { prober, trial: trial.clone(), imports: imports.clone(), depth, undone: undone.clone(), tries };
+        let Run { mut changes, likely_changes, .. } = proof.changes().await;
         if let Some(proven) = proof.prove(&changes).await {
             return proven;
         }
         if guessed.changes.is_empty() {
+            changes.truncate(likely_changes);
             guessed = guess(changes);
         }
     }
@@ -47,18 +54,25 @@ pub fn with_culprits(case: &Case) -> Option<(&Trial, Want, Want)> {
     let fails = Want::like(&case.failure);
     match case.factor {
         Factor::After(_) | Factor::SecondTime | Factor::SecondRun => Some((&case.trigger.trial, fails, Want::Pass)),
+        // The probe does the importing.
+        Factor::Importing(_) => Some((&case.control.trial, fails, Want::Pass)),
         Factor::NotAfter(_) => Some((&case.control.trial, Want::Pass, fails)),
         _ => None,
     }
 }
 
+fn names(changes: &[Change]) -> Vec<String> {
+    changes.iter().map(|change| change.name.clone()).collect()
+}
+
 fn guess(changes: Vec<Change>) -> Leak {
-    Leak { changes: changes.into_iter().take(GUESSES).collect(), proof: None }
+    Leak { changes: changes.into_iter().filter(|it| it.before != it.after).take(GUESSES).collect(), proof: None }
 }
 
 struct Proof<'p, 's, 'a> {
     prober: &'p mut Prober<'s, 'a>,
     trial: Trial,
+    imports: Vec<String>,
     depth: Depth,
     undone: Want,
     tries: u32,
@@ -66,19 +80,23 @@ struct Proof<'p, 's, 'a> {
 
 impl Proof<'_, '_, '_> {
     fn restoring(&self, changes: &[Change]) -> Trial {
-        let restore = changes.iter().map(|change| change.name.clone()).collect();
-        self.trial.probing(Probe::Explain { after: self.trial.before().len(), depth: self.depth, restore })
+        self.probing(Action::Restore(names(changes)))
+    }
+
+    fn probing(&self, action: Action) -> Trial {
+        let (imports, after) = (self.imports.clone(), self.trial.before().len());
+        self.trial.probing(Probe::Explain { imports, after, depth: self.depth, action })
     }
 
     /// Empty if merely looking changes the outcome, since putting things back would then seem to work.
-    async fn changes(&mut self) -> Vec<Change> {
+    async fn changes(&mut self) -> Run {
         for _ in 0..self.tries {
-            let run = self.prober.session.run(&self.restoring(&[])).await;
+            let run = self.prober.session.run(&self.probing(Action::List)).await;
             if !self.undone.is_met_by(run.outcome(self.prober.test)) {
-                return run.changes;
+                return run;
             }
         }
-        Vec::new()
+        Run::default()
     }
 
     /// For each guess, whether putting it back turns the outcome around every time.
@@ -90,12 +108,21 @@ impl Proof<'_, '_, '_> {
 
     async fn prove(&mut self, changes: &[Change]) -> Option<Leak> {
         let mut changes = self.find(changes).await?;
+        let is_in_memory = self.trial.earlier.is_empty();
+        let located = if is_in_memory {
+            self.prober.session.run(&self.probing(Action::Locate(names(&changes)))).await
+        } else {
+            Run::default()
+        };
         for change in &mut changes {
             let line = |&test| self.prober.session.queue.lab().line_with(test, &change.target);
-            change.location = self.trial.earlier.iter().chain(self.trial.before()).rev().find_map(line);
+            match located.changes.iter().find(|it| it.name == change.name && it.location.is_some()) {
+                Some(seen) => (change.location, change.code) = (seen.location.clone(), seen.code.clone()),
+                None => change.location = self.trial.earlier.iter().chain(self.trial.before()).rev().find_map(line),
+            }
             change.proven = true;
         }
-        let names = changes.iter().map(|change| change.name.clone()).collect();
+        let names = names(&changes);
         let mut known = self.prober.session.known_state.borrow_mut();
         known.retain(|known| *known != names);
         known.push(names);

@@ -2,8 +2,11 @@
 
 mod allowance;
 mod case;
+mod describe;
 mod explain;
+mod hints;
 mod isolate;
+mod likelihood;
 mod moments;
 mod options;
 mod outcome;

@@ -6,7 +6,7 @@ use futures::stream::{FuturesOrdered, StreamExt};
 use super::case::{Want, is_provoked};
 use super::session::Session;
 use crate::stats::Tally;
-use crate::{Cause, Failure, FailureKind, Outcome, Priority, Run, TestId, TimeoutPolicy, Trial, URGENT};
+use crate::{Failure, FailureKind, Outcome, Priority, Run, Setting, TestId, TimeoutPolicy, Trial, URGENT};
 
 pub struct Prober<'s, 'a> {
     pub session: &'s Session<'a>,
@@ -25,7 +25,7 @@ pub struct Prober<'s, 'a> {
     /// Whether it passed when no other file was collected.
     pub passes_by_itself: bool,
     /// The provocations whose placebo it fails too.
-    pub upset_by: Vec<Cause>,
+    pub upset_by: Vec<Setting>,
     /// Replays of long lists of tests so far. They are what makes a search costly.
     pub long_replays: u32,
     /// Any test can run out of time on a busy machine.
@@ -61,7 +61,7 @@ impl<'s, 'a> Prober<'s, 'a> {
     }
 
     pub fn is_upset_by(&self, trial: &Trial) -> bool {
-        trial.conditions.iter().any(|setting| self.upset_by.contains(&setting.cause()))
+        trial.conditions.iter().any(|setting| self.upset_by.iter().any(|it| it.same_variable(setting)))
     }
 
     /// Runs `trial`, which is the test alone, so many times.

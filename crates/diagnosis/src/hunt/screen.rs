@@ -12,12 +12,12 @@ use tracing::debug;
 
 use super::allowance::Allowance;
 use super::case::{Arm, CLEAN_RUNS, Case, Factor, Leak, Want};
-use super::explain;
 use super::prober::Prober;
 use super::prove::spelt_out;
 use super::session::{Purpose, Session};
+use super::{describe, explain};
 use crate::stats::Tally;
-use crate::{Cause, Claim, Collect, FailureKind, Outcome, Run, TestId, Trial};
+use crate::{Cause, Claim, Collect, DetailKind, FailureKind, Outcome, Run, Setting, TestId, Trial};
 
 /// Of the ids in one command. Linux takes no single argument above 128 kB, and the shell's is the whole command.
 const MOST_BYTES: usize = 60_000;
@@ -29,7 +29,9 @@ pub fn can_share(case: &Case) -> bool {
         Factor::After(_) => true,
         Factor::NotAfter(tests) => tests.len() == 1,
         Factor::Importing(units) => units.len() == 1,
-        // A test's draws and threads are its own.
+        // A library's deadline is the same in every test, but a test's draws, lines and threads are its own.
+        Factor::Setting(Setting::Stall { at, .. }) => !at.contains(':'),
+        Factor::Setting(Setting::Tick { .. } | Setting::AddressSeed(_) | Setting::MapSeed(_)) => false,
         Factor::Setting(setting) => {
             !matches!(setting.cause(), Cause::Random | Cause::Timing | Cause::Race | Cause::Parallel)
         }
@@ -84,6 +86,7 @@ pub async fn screen(session: &Session<'_>, first: &Case, tests: &[TestId]) -> Ve
             .await
             .concat();
     }
+    screening.describe(&mut cases).await;
     debug!("{} of {} further tests have the cause {:?}", cases.len(), tests.len(), first.factor);
     cases
 }
@@ -219,6 +222,16 @@ impl Screening<'_, '_> {
             count(case, true, runs[0].outcome(test)) && count(case, false, runs[1].outcome(test))
         };
         !join_all(chosen.into_iter().map(holds)).await.contains(&false)
+    }
+
+    async fn describe(&self, cases: &mut [Case]) {
+        let Some(trial) = describe::describing(self.first).filter(|_| !cases.is_empty()) else { return };
+        let run = self.session.run(&trial.about(&subjects(cases))).await;
+        for case in cases {
+            let own = run.result(case.trigger.trial.subject()).and_then(|result| result.observations.as_deref());
+            case.details.retain(|detail| detail.kind == DetailKind::Delay);
+            case.details.splice(0..0, own.map(|seen| seen.details.clone()).unwrap_or_default());
+        }
     }
 
     /// One culprit may leak several things, each with victims of its own. `cases` have to be confirmed together: if one

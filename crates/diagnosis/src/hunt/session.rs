@@ -235,7 +235,11 @@ impl<'a> Session<'a> {
 
     pub fn leave_untried(&self, dimension: Dimension, what: &str, tests: usize) {
         let untried = (tests > 0).then(|| Untried { dimension, what: what.into(), tests });
-        self.untried.borrow_mut().extend(untried);
+        let mut all = self.untried.borrow_mut();
+        match all.iter_mut().find(|known| known.what == what) {
+            Some(known) => known.tests = known.tests.max(tests),
+            None => all.extend(untried),
+        }
     }
 }
 
@@ -246,4 +250,5 @@ pub enum Purpose {
     Leaks,
     Sampling,
     Screening,
+    HashSeeds,
 }

@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::moments;
 use super::session::{Purpose, Session};
-use crate::{Conditions, Dimension, Listing, Setting};
+use crate::{Conditions, Dimension, Listing, RowOrder, Setting};
 
 /// The first sweep moves only seeds, the next ones surroundings, and those from this one on the clock.
 const FIRST_WITH_CLOCK: usize = 4;
@@ -30,11 +30,14 @@ pub fn for_sweeps(session: &Session) -> Vec<Conditions> {
 }
 
 /// For each variable in which machines differ, its values.
-pub fn surroundings(session: &Session) -> [Vec<Setting>; 3] {
+pub fn surroundings(session: &Session) -> [Vec<Setting>; 5] {
     [
         tried(session, session.suite.zones.iter().cloned().map(Setting::Timezone)),
         tried(session, session.suite.locales.iter().cloned().map(Setting::Locale)),
         tried(session, [Listing::Reversed, Listing::Sorted, Listing::Scrambled].map(Setting::Listing)),
+        tried(session, [Setting::Rows(RowOrder::Reversed)]),
+        // The longest tick of a Linux kernel's clock.
+        tried(session, [Setting::FileTick(10)]),
     ]
 }
 
@@ -42,6 +45,6 @@ pub fn schedules(session: &Session) -> Vec<Setting> {
     tried(session, session.suite.schedules.iter().cloned())
 }
 
-fn tried(session: &Session, values: impl IntoIterator<Item = Setting>) -> Vec<Setting> {
+pub fn tried(session: &Session, values: impl IntoIterator<Item = Setting>) -> Vec<Setting> {
     values.into_iter().filter(|value| session.tries(value.dimension(), value.cause())).collect()
 }

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use super::case::{Arm, Case, Conclusion, Doubt, Factor};
+use super::hints::hint;
+use super::likelihood;
 use super::prove::spelt_out;
 use super::session::Session;
-use crate::report::{CommandsRan, Evidence, Explanation, Finding, Trigger, Verdict};
+use crate::report::{CommandsRan, Evidence, Explanation, Finding, Likelihood, Trigger, Verdict};
 use crate::stats::{Tally, chance_of_coincidence};
-use crate::{Advice, Cause, Collect, Failure, FailureKind, Setting, StateKind, TestId, Trial, Wording};
+use crate::{Advice, Cause, Collect, DetailKind, Failure, FailureKind, TestId, Trial};
 use flakelab_common::shell;
 
 pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Option<Finding> {
@@ -16,6 +18,7 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
         Conclusion::Unrepeated | Conclusion::Cleared => return None,
         Conclusion::Explained(cases) => {
             also = cases.iter().map(|case| explained(session, case)).collect();
+            also.sort_by_key(|it: &Explanation| it.likelihood == Likelihood::Unlikely);
             let is_steady = cases.iter().flat_map(Case::causes).all(Cause::is_environmental);
             (if is_steady { Verdict::EnvironmentDependent } else { Verdict::Flaky }, also.remove(0))
         }
@@ -54,7 +57,8 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
         }
     };
     let test = &session.suite.tests[test];
-    Some(Finding { test: test.name.clone(), file: test.file().cloned(), line: test.line(), verdict, explanation, also })
+    let (function, file, line) = (test.function().into(), test.file().cloned(), test.line());
+    Some(Finding { test: test.name.clone(), function, file, line, verdict, explanation, also })
 }
 
 fn doubt(session: &Session, test: TestId, why: Doubt) -> (String, String) {
@@ -110,6 +114,7 @@ fn unexplained(
     Explanation {
         summary: summary.into(),
         failure: failure.message.clone(),
+        traceback: failure.traceback.clone(),
         evidence: tallies
             .into_iter()
             .filter(|(_, tally)| tally.runs > 0)
@@ -151,6 +156,9 @@ fn explained(session: &Session, case: &Case) -> Explanation {
         causes: case.causes(),
         summary: format!("fails {failing}; passes {passing}"),
         failure: case.failure.message.clone(),
+        traceback: case.failure.traceback.clone(),
+        likelihood: likelihood::of(session, case),
+        details: case.details.clone(),
         culprits: match &case.factor {
             Factor::Importing(units) => units.clone(),
             factor => session.suite.names(factor.culprits()),
@@ -168,17 +176,16 @@ fn explained(session: &Session, case: &Case) -> Explanation {
     }
 }
 
-/// Where to start mending it: at the line that leaks, at its last culprit, or else where it fails.
+/// Where to start mending it: at the line that leaks, waits or reads, at its last culprit, or else where it fails.
 fn location(session: &Session, case: &Case) -> Option<String> {
     let leak = case.leak.changes.iter().find_map(|change| change.location.clone());
+    // Tests that draw in one helper fail for reasons of their own.
+    let mut details = case.details.iter().filter(|detail| detail.kind != DetailKind::Drew);
     match (&case.factor, case.factor.culprits().last()) {
-        (Factor::Importing(units), _) => units.last().cloned(),
+        (Factor::Importing(units), _) => leak.or_else(|| units.last().cloned()),
         (_, Some(&culprit)) => leak.or_else(|| session.suite.tests[culprit].location()),
-        _ => case
-            .failure
-            .location
-            .as_ref()
-            .map(ToString::to_string)
+        _ => (details.find_map(|detail| detail.location.clone()))
+            .or_else(|| case.failure.location.as_ref().map(ToString::to_string))
             .or_else(|| session.suite.tests[case.trigger.trial.subject()].location()),
     }
 }
@@ -203,100 +210,11 @@ pub fn describe(session: &Session, trial: &Trial) -> String {
     if parts.is_empty() { "alone".into() } else { parts.join(", ") }
 }
 
-fn hint(session: &Session, case: &Case) -> String {
-    let test = short_names(session, &[case.trigger.trial.subject()]);
-    let culprits = short_names(session, case.factor.culprits());
-    let proven: Vec<_> =
-        case.leak.changes.iter().filter(|change| change.proven).map(|change| change.name.clone()).collect();
-    let state = |otherwise: &str| if proven.is_empty() { otherwise.into() } else { list(&proven) };
-    let wording = &session.suite.wording;
-    match &case.factor {
-        Factor::After(_) => {
-            let how = match case.leak.changes.iter().find(|change| change.proven).map(|change| change.kind) {
-                Some(StateKind::File) => "write under a temporary directory instead",
-                kind => wording.advise(Advice::Restore(kind), "undo it in a teardown"),
-            };
-            format!("Make {culprits} put back {}: {how}.", state("what it changes"))
-        }
-        Factor::NotAfter(_) => {
-            format!(
-                "{test} relies on {culprits} to set up {}. Move that set-up into a fixture or helper that both use.",
-                state("its state")
-            )
-        }
-        Factor::Importing(units) => {
-            format!(
-                "{} changes shared state as it is imported. Move that code into a fixture that undoes it.",
-                list(units)
-            )
-        }
-        Factor::Beside(_) => {
-            let shared = if case.resources.is_empty() { "a resource".into() } else { list(&case.resources) };
-            format!("{test} and {culprits} share {shared}. {}", wording.advise(Advice::Separate, "Give each its own."))
-        }
-        Factor::Among(_) => format!(
-            "{test} and {culprits} share state and run at the same time. {}",
-            wording.advise(Advice::Separate, "Give each its own.")
-        ),
-        Factor::SecondRun => format!(
-            "{test} trips over {}, left by its own last run. Write under a temporary directory, or clean up.",
-            state("a file")
-        ),
-        Factor::SecondTime => {
-            format!("{test} trips over its own change to {}. Undo it in a teardown.", state("shared state"))
-        }
-        Factor::Setting(setting) => setting_hint(wording, &test, setting, case.waits_at.as_deref()),
-    }
-}
-
-fn setting_hint(wording: &Wording, test: &str, cause: &Setting, waits_at: Option<&str>) -> String {
-    let (setting, synchronise) =
-        (wording.settings(std::slice::from_ref(cause)), wording.advise(Advice::Synchronise, "Synchronise them."));
-    match cause {
-        Setting::Without(paths) => format!(
-            "{test} trips over {}, left by an earlier run. If that is a saved failing example, fix the code for it; otherwise write under a temporary directory.",
-            list(paths)
-        ),
-        Setting::Timezone(zone) => format!(
-            "{test} depends on the local zone, and {zone} breaks it. Give dates an explicit zone, or set TZ for the test."
-        ),
-        Setting::Locale(name) => format!(
-            "{test} depends on the locale, and {name} breaks it. Name the encoding or format explicitly, or set the locale for the test."
-        ),
-        Setting::HashSeed(_) => format!(
-            "{test} depends on the order of a set or on hash(), which {setting} exposes. Sort the values, or compare them as sets."
-        ),
-        Setting::RandomSeed(_) => format!(
-            "{test} fails for some draws, such as those of {setting}. Fix the code if that input is valid; otherwise seed the generator or narrow what it draws."
-        ),
-        Setting::ImportSeed(_) => format!(
-            "{test} depends on values drawn while its files are imported ({setting}). Draw them from a seeded generator."
-        ),
-        Setting::Clock(_) => format!(
-            "{test} reads the real time, and {setting} breaks it. Fix the date logic, then pass the time in or freeze it."
-        ),
-        Setting::Listing(order) => format!(
-            "{test} assumes an order of directory entries that no file system promises ({order} breaks it). Wrap the listing in sorted()."
-        ),
-        Setting::StartDelay(millis) | Setting::WakeDelay(millis) => {
-            let wait = waits_at
-                .map_or_else(|| "does not wait for its thread".into(), |line| format!("waits a fixed time at {line}"));
-            format!(
-                "{test} {wait}, and fails when the thread is {millis} ms late. Join the thread or wait on an event instead."
-            )
-        }
-        Setting::Race => format!("{test} has a data race. The repro prints both accesses. {synchronise}"),
-        Setting::Procs(_) => {
-            format!("{test} depends on how its tasks are scheduled, and {setting} breaks it. {synchronise}")
-        }
-    }
-}
-
-fn short_names(session: &Session, tests: &[TestId]) -> String {
+pub fn short_names(session: &Session, tests: &[TestId]) -> String {
     list(&tests.iter().map(|&test| session.suite.tests[test].short_name().to_owned()).collect::<Vec<_>>())
 }
 
-fn list(items: &[String]) -> String {
+pub fn list(items: &[String]) -> String {
     match items {
         [] => String::new(),
         [only] => only.clone(),

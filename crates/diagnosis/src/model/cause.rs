@@ -28,6 +28,7 @@ pub enum Dimension {
     Clock,
     Files,
     Timing,
+    Rows,
     Repeat,
 }
 
@@ -41,12 +42,17 @@ pub enum Cause {
     Import,
     Timezone,
     Locale,
+    Variable,
     Parallel,
     Race,
     HashSeed,
+    AddressOrder,
+    MapOrder,
     Random,
     Clock,
     FileOrder,
+    FileTime,
+    RowOrder,
     Leftover,
     Timing,
     Repeat,
@@ -56,6 +62,6 @@ pub enum Cause {
 impl Cause {
     /// Whether a test with this cause alone gives one steady result on any one machine.
     pub fn is_environmental(self) -> bool {
-        matches!(self, Self::Timezone | Self::Locale)
+        matches!(self, Self::Timezone | Self::Locale | Self::Variable)
     }
 }

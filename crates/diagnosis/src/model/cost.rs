@@ -64,7 +64,10 @@ impl Costs {
     }
 
     pub fn learn(&mut self, trial: &Trial, run: &Run) {
-        let is_typical = trial.probe == Probe::None && trial.other().is_none() && delay(trial).total().is_zero();
+        let is_typical = trial.probe == Probe::None
+            && trial.other().is_none()
+            && trial.each.is_empty()
+            && delay(trial).total().is_zero();
         for (place, result) in run.results.iter().enumerate() {
             let Some(known) = &mut self.tests[result.test] else {
                 let seen = result.observations.as_deref().cloned().unwrap_or_default();
@@ -142,11 +145,5 @@ impl Costs {
 }
 
 fn delay(trial: &Trial) -> Cost {
-    let wait = |setting: &Setting| match *setting {
-        Setting::StartDelay(millis) | Setting::WakeDelay(millis) => {
-            Cost::of(Duration::from_millis(millis.into()), millis)
-        }
-        _ => Cost::default(),
-    };
-    trial.conditions.iter().map(wait).sum()
+    trial.conditions.iter().filter_map(Setting::delay).map(|it| Cost::of(Duration::from_millis(it.into()), it)).sum()
 }

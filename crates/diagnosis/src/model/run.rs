@@ -1,9 +1,8 @@
 use std::time::{Duration, SystemTime};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{TestId, Uncollected};
+use crate::{Change, Observations, TestId, Uncollected};
 
 /// What happened in one trial.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,6 +16,8 @@ pub struct Run {
     pub errors: Vec<Uncollected>,
     /// The answer to [`Probe::Explain`](crate::Probe::Explain), the most relevant to the last test first.
     pub changes: Vec<Change>,
+    /// How many of the first of those are named in the code that ran, and so are worth showing without a proof.
+    pub likely_changes: usize,
     /// The files that the trial created, changed or removed.
     pub files_left: Vec<Change>,
     /// The time of its job, preparing included.
@@ -134,6 +135,8 @@ pub struct Failure {
     pub location: Option<Location>,
     /// One line.
     pub message: String,
+    /// The last few of the project's frames, the innermost last.
+    pub traceback: Vec<String>,
     /// Everything that the runner printed, if it was asked for.
     pub transcript: String,
 }
@@ -159,108 +162,4 @@ pub enum FailureKind {
     Crash,
     Hang,
     Race,
-}
-
-/// What a test was seen to do. It aims trials, and never decides a verdict.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Observations {
-    /// Draws from a generator that the suite did not seed.
-    pub draws: bool,
-    pub reads_clock: bool,
-    pub lists_directories: bool,
-    pub uses_threads: bool,
-    /// Talks to something that it did not start, such as a database.
-    pub uses_service: bool,
-    /// Writes files, or starts a program that may.
-    pub writes_files: bool,
-    /// Binds a fixed port or writes outside the project, where a private copy does not shield it.
-    pub reaches_outside: bool,
-    /// The ports that it binds and the paths that it writes.
-    pub holds: Vec<String>,
-    /// The paths that it only looks at.
-    pub reads: Vec<String>,
-    /// The names of the state that it left changed.
-    pub leaks: Vec<String>,
-    /// The names of the state that it put back as it was at the start.
-    pub cleans: Vec<String>,
-    /// State was checked once for this test and the one before it, so either may be the leaker.
-    pub leaks_with_previous: bool,
-    /// The line at which it waited for a thread that was held back.
-    pub waits_at: Option<String>,
-    /// Of its time: what went into costly fixtures that other tests share, and what of the rest was spent waiting.
-    pub building_milliseconds: u32,
-    pub idle_milliseconds: u32,
-    pub fixtures: Fixtures,
-}
-
-/// The costly fixtures that a test needs, whichever test built them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Fixtures {
-    pub milliseconds: u32,
-    pub idle_milliseconds: u32,
-    /// What a prepared process can build once for all the trials that start with this test. Empty if it cannot.
-    pub early: Vec<String>,
-}
-
-impl Fixtures {
-    pub fn duration(&self) -> Duration {
-        Duration::from_millis(self.milliseconds.into())
-    }
-}
-
-impl Observations {
-    pub fn building(&self) -> Duration {
-        Duration::from_millis(self.building_milliseconds.into())
-    }
-
-    /// Whether it uses anything that a private copy does not shield, or may do so unseen.
-    pub fn may_share(&self) -> bool {
-        let reads_outside = self.reads.iter().any(|resource| resource.starts_with("file /"));
-        self.uses_service || self.reaches_outside || self.writes_files || reads_outside
-    }
-
-    /// Whether a busy machine could change what it does.
-    pub fn depends_on_time(&self) -> bool {
-        self.reads_clock || self.uses_threads || self.idle_milliseconds > 0
-    }
-
-    /// What one of two tests holds and the other uses.
-    pub fn shared_with(&self, other: &Self) -> Vec<String> {
-        let held = self.holds.iter().filter(|it| other.holds.contains(it) || other.reads.contains(it));
-        held.chain(self.reads.iter().filter(|it| other.holds.contains(it))).cloned().collect()
-    }
-}
-
-/// State that differs after some tests ran.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Change {
-    /// How its language would name it, or `file` and a path.
-    pub name: String,
-    #[serde(default)]
-    pub kind: StateKind,
-    /// The last part of its name: the variable, attribute or key, or the path.
-    #[serde(default)]
-    pub target: String,
-    /// The one line of the culprit that mentions the target, if there is just one.
-    #[serde(default)]
-    pub location: Option<String>,
-    pub before: String,
-    pub after: String,
-    /// Putting this back turned the test's outcome around.
-    #[serde(default)]
-    pub proven: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum StateKind {
-    /// Anything else in memory.
-    #[default]
-    Value,
-    Cache,
-    Variable,
-    WorkingDirectory,
-    File,
 }

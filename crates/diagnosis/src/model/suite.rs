@@ -16,7 +16,11 @@ pub struct Suite {
     /// Time zones and locales that take effect here, the most telling first.
     pub zones: Vec<String>,
     pub locales: Vec<String>,
-    /// The zone and locale that trials have unless they move them.
+    /// The other values that machines have for some environment variables.
+    pub variables: Vec<Setting>,
+    /// Those of the variables that are read as the tests are loaded.
+    pub reads_at_import: Vec<String>,
+    /// The zone, locale and variables that trials have unless they move them.
     pub ambient: Conditions,
     /// The values that change how the tests of one process are scheduled. One that is listed twice gets two runs.
     pub schedules: Vec<Setting>,
@@ -36,7 +40,9 @@ pub struct Capabilities {
     pub observes: bool,
     /// Each unit has a process to itself. Otherwise one process runs them all, and they share fixtures.
     pub isolates_units: bool,
-    /// It can run a test several times in one process.
+    /// The tests of one group always run in their own order.
+    pub keeps_group_order: bool,
+    /// It can run a test several times in one process, with [another setting](Trial::each) each time.
     pub repeats: bool,
     /// It can spread tests over workers.
     pub has_workers: bool,

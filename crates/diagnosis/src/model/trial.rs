@@ -17,6 +17,10 @@ pub struct Trial<T = TestId> {
     /// Tests that run first, in a process of their own, so that only their files reach `tests`.
     pub earlier: Vec<T>,
     pub parallel: Option<Parallel<T>>,
+    /// Empty, or one more setting for each of `tests`. Such a trial only finds suspects, so the runner may skip the
+    /// clock ahead where it would wait.
+    #[serde(skip)]
+    pub each: Vec<Setting>,
     #[serde(skip)]
     pub probe: Probe,
     /// Keep the whole output of each failure.
@@ -128,8 +132,20 @@ pub enum Probe {
     Watch,
     /// Add one to the random seed each time a test comes up again, and end if it then draws nothing.
     Reseed,
-    /// After the first so many tests, list what they changed, and put back the changes named in `restore`.
-    Explain { after: usize, depth: Depth, restore: Vec<String> },
+    /// Note the [`Detail`](crate::Detail)s of what the settings do to each test.
+    Describe,
+    /// Import some files and run the first so many tests, and then deal with what they changed.
+    Explain { imports: Vec<String>, after: usize, depth: Depth, action: Action },
+}
+
+/// What to do with changed state, which is given by name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    List,
+    Restore(Vec<String>),
+    /// List these, with the lines that made them.
+    Locate(Vec<String>),
 }
 
 /// Whose state to look at.
@@ -226,6 +242,7 @@ impl<T> Trial<T> {
                     Parallel::Beside { other: convert(other), pause: *pause, over: over.clone() }
                 }
             }),
+            each: self.each.clone(),
             probe: self.probe.clone(),
             keeps_output: self.keeps_output,
             ends_at_failure: self.ends_at_failure,

@@ -18,6 +18,10 @@ pub enum Advice {
     Separate,
     /// A sentence on making a test independent of scheduling.
     Synchronise,
+    /// A sentence on waiting for a worker properly.
+    Await,
+    /// A sentence on giving a test its own value of an environment variable.
+    SetVariable,
     /// The kind of file that is loaded for the suite, but holds no tests.
     SupportFile,
 }

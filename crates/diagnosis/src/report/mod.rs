@@ -13,9 +13,10 @@ use strum::Display;
 
 use crate::shard::Label;
 use crate::stats::Tally;
-use crate::{Cause, Change, Dimension, Skipped, Trial, Uncollected};
+use crate::{Cause, Change, Detail, Dimension, Skipped, Trial, Uncollected};
 
 pub const SCHEMA: u32 = 1;
+const FEW_TESTS: usize = 10;
 
 /// The result of `flakelab hunt`. Later versions may add keys.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +78,14 @@ impl Report {
         self.findings.chunk_by(|one, other| one.kind() == other.kind())
     }
 
+    /// The groups to show in full, and the unlikely findings that get a line for each cause.
+    pub fn shown_and_folded(&self) -> (Vec<&[Finding]>, &[Finding]) {
+        // Whoever asks about a few tests wants all there is.
+        let shown = self.findings.iter().take_while(|it| !it.is_unlikely() || self.tests <= FEW_TESTS).count();
+        let groups = self.findings[..shown].chunk_by(|one, other| one.kind() == other.kind());
+        (groups.collect(), &self.findings[shown..])
+    }
+
     /// Ranks and groups the findings, and sets the totals from them and from how many of the wanted tests ran.
     pub(crate) fn sum_up(&mut self, scanned: usize, wanted: usize) {
         rank(&mut self.findings);
@@ -93,7 +102,7 @@ impl Report {
     }
 }
 
-/// By verdict, and then the largest groups first. In a group, a test whose commands ran as printed leads.
+/// The unlikely ones last, and else by verdict, likelihood and size of group. In a group, a test whose commands ran as printed leads.
 fn rank(findings: &mut Vec<Finding>) {
     let mut groups = BTreeMap::new();
     for (place, finding) in findings.iter().enumerate() {
@@ -103,7 +112,16 @@ fn rank(findings: &mut Vec<Finding>) {
     ranked.sort_by_cached_key(|finding| {
         let ((size, first), found) = (groups[&finding.kind()], &finding.explanation);
         let is_screened = found.commands_ran == Some(CommandsRan::Together);
-        (finding.verdict, Reverse(size), &found.causes, &found.culprits, first, is_screened)
+        (
+            finding.is_unlikely(),
+            finding.verdict,
+            found.likelihood,
+            Reverse(size),
+            &found.causes,
+            &found.culprits,
+            first,
+            is_screened,
+        )
     });
     *findings = ranked.into_iter().cloned().collect();
 }
@@ -128,6 +146,16 @@ pub enum Verdict {
     Inconclusive,
 }
 
+/// Of a failure, in an ordinary CI run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Likelihood {
+    #[default]
+    Likely,
+    Possible,
+    Unlikely,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Untried {
     pub dimension: Dimension,
@@ -138,6 +166,9 @@ pub struct Untried {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub test: String,
+    /// The same without its parameters.
+    #[serde(default)]
+    pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
     pub verdict: Verdict,
@@ -172,14 +203,18 @@ pub enum CommandsRan {
 
 impl Finding {
     /// What is the same for the tests of one group.
-    fn kind(&self) -> (Verdict, &[Cause], &[String], [&str; 2]) {
+    fn kind(&self) -> (Verdict, Likelihood, &[Cause], &[String], [&str; 2]) {
         let found = &self.explanation;
         let failure = match &found.location {
             _ if !found.culprits.is_empty() => ["", ""],
             Some(location) => [location, ""],
             None => [&*found.summary, &found.failure],
         };
-        (self.verdict, &found.causes, &found.culprits, failure)
+        (self.verdict, found.likelihood, &found.causes, &found.culprits, failure)
+    }
+
+    pub fn is_unlikely(&self) -> bool {
+        self.explanation.likelihood == Likelihood::Unlikely
     }
 
     pub fn explanations(&self) -> impl Iterator<Item = &Explanation> {
@@ -195,6 +230,14 @@ pub struct Explanation {
     pub summary: String,
     /// The first line of the failure.
     pub failure: String,
+    /// The last few of the project's frames, the innermost last.
+    #[serde(default)]
+    pub traceback: Vec<String>,
+    #[serde(default)]
+    pub likelihood: Likelihood,
+    /// What the cause does to the test.
+    #[serde(default)]
+    pub details: Vec<Detail>,
     /// Tests, or files for `import`: minimal, in running order.
     pub culprits: Vec<String>,
     /// What matters most to this test comes first.

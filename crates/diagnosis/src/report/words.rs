@@ -1,8 +1,12 @@
 //! A report in words, for whichever medium shows it.
 
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
 use super::{Explanation, Finding, Report};
-use crate::Cause;
 use crate::shard::Label;
+use crate::{Cause, Detail, Dimension};
 use flakelab_common::text;
 
 pub fn headline(group: &[Finding]) -> String {
@@ -27,10 +31,20 @@ pub fn causes(explanation: &Explanation) -> String {
 /// What is known about one cause, as labelled lines.
 pub fn facts(found: &Explanation) -> Vec<(&'static str, String)> {
     let mut facts = vec![("failure", found.failure.clone())];
+    facts.extend(found.traceback.iter().map(|frame| ("traceback", frame.clone())));
+    for Detail { kind, text, location, .. } in &found.details {
+        let place = location.as_ref().filter(|&it| !text.contains(it));
+        facts.push((
+            kind.into(),
+            place.into_iter().chain((!text.is_empty()).then_some(text)).cloned().collect::<Vec<_>>().join(": "),
+        ));
+    }
     for change in &found.leaked_state {
         let (label, proof) = if change.proven { ("leaked", "") } else { ("changed", " (not proven to matter)") };
-        let place = change.location.as_ref().map(|location| format!(", at {location}")).unwrap_or_default();
-        facts.push((label, format!("{}: {} -> {}{proof}{place}", change.name, change.before, change.after)));
+        let after = if change.after == change.before { "another one" } else { &change.after };
+        facts.push((label, format!("{}: {} -> {after}{proof}", change.name, change.before)));
+        let code = change.code.as_ref().map(|code| format!(": {code}")).unwrap_or_default();
+        facts.extend(change.location.as_ref().map(|location| (label, format!("at {location}{code}"))));
     }
     facts.extend(found.resources.iter().map(|resource| ("shared", resource.clone())));
     facts.extend(
@@ -49,11 +63,7 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
     caveats.extend(report.uncollected.iter().map(|file| ("Not loaded", format!("{}: {}", file.unit, file.error))));
     caveats.extend(report.errors.iter().map(|it| ("Failed outside its tests", format!("{}: {}", it.unit, it.error))));
     caveats.extend(report.skipped.iter().map(|skipped| ("Skipped", format!("{}: {}", skipped.dimension, skipped.why))));
-    if !report.untried.is_empty() {
-        let each: Vec<_> =
-            report.untried.iter().map(|it| format!("{} ({})", it.what, text::count(it.tests, "test"))).collect();
-        caveats.push(("Left for --thorough", each.join("; ")));
-    }
+    caveats.extend(untried(report).map(|untried| ("Not tried", untried)));
     if !report.unrepeated.is_empty() {
         let some = report.unrepeated[..report.unrepeated.len().min(5)].join(", ");
         caveats.push((
@@ -72,6 +82,55 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
         caveats.push(("No test passed", "so no flake could show. Make the tests pass, then hunt again".into()));
     }
     caveats
+}
+
+/// For each dimension, how many tests got less than `--thorough` would give them. `--json` says what they lack.
+fn untried(report: &Report) -> Option<String> {
+    let mut most = BTreeMap::new();
+    report.untried.iter().for_each(|it| {
+        _ = most.entry(it.dimension).and_modify(|tests| *tests = it.tests.max(*tests)).or_insert(it.tests)
+    });
+    let words = |(dimension, tests)| {
+        let what = match dimension {
+            Dimension::Order => "more orders",
+            Dimension::Environment => "more variables",
+            Dimension::Parallel => "more overlaps",
+            Dimension::Seed => "more seeds",
+            Dimension::Clock => "more dates",
+            Dimension::Timing => "more delays",
+            Dimension::Files | Dimension::Rows | Dimension::Repeat => "a second run",
+        };
+        format!("{what} for {}", text::count(tests, "test"))
+    };
+    let each: Vec<_> = most.into_iter().map(words).collect();
+    (!each.is_empty()).then(|| format!("{}. --thorough tries them.", each.join(", ")))
+}
+
+/// A line for each cause of the findings that are not shown in full.
+pub fn folded(findings: &[Finding]) -> Vec<String> {
+    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+    findings.iter().for_each(|it| by_cause.entry(&it.explanation.causes).or_default().push(it));
+    let line = |group: Vec<&Finding>| {
+        let (first, names) = (&group[0].explanation, functions(group.iter().copied()));
+        let others = if names.len() > 1 { format!(", and {} more", names.len() - 1) } else { String::new() };
+        let condition = first.evidence.first().map_or("", |it| &it.condition);
+        format!("{}: {} fails {condition}{others}", causes(first), names[0])
+    };
+    by_cause.into_values().map(line).collect()
+}
+
+/// The tests' names, with the cases of one function as one.
+pub fn functions<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Vec<String> {
+    let mut cases = IndexMap::<_, Vec<_>>::new();
+    for finding in findings {
+        let function = if finding.function.is_empty() { &finding.test } else { &finding.function };
+        cases.entry(function).or_default().push(&finding.test);
+    }
+    let name = |(function, cases): (_, Vec<&String>)| match cases[..] {
+        [only] => only.clone(),
+        _ => format!("{function} ({} cases)", cases.len()),
+    };
+    cases.into_iter().map(name).collect()
 }
 
 /// The part that other machines have, or should have had.

@@ -6,8 +6,7 @@ use super::Status;
 use crate::report::Trigger;
 use crate::stats::Tally;
 use crate::{
-    Collect, FailureKind, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Stop, Suite, TestId, TimeoutPolicy,
-    Trial,
+    Collect, FailureKind, Lab, Outcome, Parallel, Pause, Run, Setting, Stop, Suite, TestId, TimeoutPolicy, Trial,
 };
 
 /// What replaying one trigger may take, once it has had the runs that it needs.
@@ -84,10 +83,7 @@ fn variants(trial: &Trial) -> Vec<Trial> {
             Setting::RandomSeed(_) => (1..=OTHER_RANDOM_SEEDS).map(Setting::RandomSeed).collect(),
             Setting::HashSeed(_) => (1..=OTHER_START_SEEDS).map(Setting::HashSeed).collect(),
             Setting::ImportSeed(_) => (1..=OTHER_START_SEEDS).map(Setting::ImportSeed).collect(),
-            Setting::Listing(_) => {
-                [Listing::Sorted, Listing::Reversed, Listing::Scrambled].map(Setting::Listing).into()
-            }
-            _ => Vec::new(),
+            _ => setting.peers(),
         }
     };
     let mut variants: Vec<_> = trial.conditions.iter().flat_map(others).map(|other| trial.under(&[other])).collect();

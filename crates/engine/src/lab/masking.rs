@@ -27,25 +27,29 @@ pub fn masked_suite(runner: &dyn Runner) -> Cow<'_, Suite> {
 
 pub(super) fn mask_run(run: &mut Run, job: &Job) {
     let message = |text: &str| masked(&job.as_the_user_sees(text), Kind::Message);
+    let shorten = |text: &mut String| *text = shortened(&message(text), LONGEST_MESSAGE);
     for result in &mut run.results {
         if let Outcome::Failed(failure) = &mut result.outcome {
             failure.signature = masked(&job.as_the_user_sees(&failure.signature), Kind::Id);
-            failure.message = shortened(&message(&failure.message), LONGEST_MESSAGE);
+            shorten(&mut failure.message);
             failure.transcript = message(&failure.transcript);
+            failure.traceback.iter_mut().for_each(shorten);
         }
         if let Some(observations) = &mut result.observations {
             let names =
                 [&mut observations.holds, &mut observations.reads, &mut observations.leaks, &mut observations.cleans];
             names.into_iter().flatten().for_each(|name| mask(name, Kind::Id));
+            observations.details.iter_mut().for_each(|detail| shorten(&mut detail.text));
         }
     }
     for unit in run.uncollected.iter_mut().chain(&mut run.errors) {
-        unit.error = shortened(&message(&unit.error), LONGEST_MESSAGE);
+        shorten(&mut unit.error);
     }
     for change in run.changes.iter_mut().chain(&mut run.files_left) {
         for value in [&mut change.before, &mut change.after] {
             *value = shortened(&secrets().masked_value(&change.name, &job.as_the_user_sees(value)), LONGEST_VALUE);
         }
+        change.code.iter_mut().for_each(shorten);
         mask(&mut change.name, Kind::Id);
         mask(&mut change.target, Kind::Id);
     }

@@ -136,9 +136,9 @@ impl<'a> Recorder<'a> {
                     Failure {
                         kind: FailureKind::Hang,
                         signature: "hang".into(),
-                        location: None,
                         message,
                         transcript: transcript.into(),
+                        ..Failure::default()
                     },
                 );
             }
@@ -155,9 +155,9 @@ impl<'a> Recorder<'a> {
                 Failure {
                     kind: FailureKind::Crash,
                     signature: how.into(),
-                    location: None,
                     message,
                     transcript: transcript.into(),
+                    ..Failure::default()
                 },
             );
         }

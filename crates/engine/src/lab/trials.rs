@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use flakelab_common::UserError;
-use flakelab_diagnosis::{Answer, Cause, Probe, Run, Setting, Suite, TestId, Trial, Work};
+use flakelab_diagnosis::{Action, Answer, Cause, Probe, Run, Setting, Suite, TestId, Trial, Work};
 
 use super::masking::mask_run;
 use super::{Engine, Recorder};
@@ -60,7 +60,7 @@ impl Engine<'_> {
             let earlier =
                 Trial { tests: trial.earlier.clone(), earlier: Vec::new(), probe: Probe::None, ..trial.clone() };
             self.run_all(job, &earlier)?;
-            if let Probe::Explain { restore, .. } = &trial.probe {
+            if let Probe::Explain { action: Action::Restore(restore), .. } = &trial.probe {
                 job.revert(restore)?;
             }
         }
@@ -102,7 +102,10 @@ impl Engine<'_> {
             let mut done: HashMap<TestId, usize> = HashMap::new();
             recorder.run.results.iter().for_each(|result| *done.entry(result.test).or_default() += 1);
             let mut rest = trial.clone();
-            rest.tests.retain(|test| done.get_mut(test).filter(|count| **count > 0).map(|count| *count -= 1).is_none());
+            let is_left = |test| done.get_mut(test).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
+            let left: Vec<_> = trial.tests.iter().map(is_left).zip(0..).filter(|it| it.0).map(|it| it.1).collect();
+            rest.tests = left.iter().map(|&place: &usize| trial.tests[place]).collect();
+            rest.each = left.iter().filter_map(|&place| trial.each.get(place).cloned()).collect();
             if rest.tests.is_empty() {
                 break;
             }
@@ -127,6 +130,7 @@ pub(super) fn describe(suite: &Suite, work: &Work, answer: &Answer) -> String {
         many => format!("{} tests", many.len()),
     }];
     parts.extend((!trial.conditions.is_empty()).then(|| format!("with {}", suite.wording.settings(&trial.conditions))));
+    parts.extend(trial.each.first().map(|first| format!("with {first} and so on")));
     parts.extend(trial.parallel.as_ref().map(|parallel| format!("{parallel:?}")));
     parts.extend((trial.probe != Probe::None).then(|| format!("{:.100}", format!("{:?}", trial.probe))));
     parts.extend(trial.exclusive.then(|| "with no other trial".into()));

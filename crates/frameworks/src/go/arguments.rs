@@ -1,5 +1,7 @@
 //! Sorts the arguments of `go test` into those for the build and those for the test binary.
 
+use std::collections::BTreeMap;
+
 /// From `go help build` and `go help test`.
 const BUILD_FLAGS: &str = "a asan buildvcs cover json linkshared modcacherw msan n race trimpath work x";
 const BUILD_FLAGS_WITH_VALUES: &str = "C asmflags buildmode compiler covermode coverpkg exec gccgoflags gcflags \
@@ -103,10 +105,20 @@ pub fn split_selection(pattern: &str) -> Option<(&str, &str)> {
 
 /// A `-run` pattern for just these top-level tests.
 pub fn pattern(names: &[&str]) -> String {
-    match names {
-        [name] => format!("^{name}$"),
-        names => format!("^({})$", names.join("|")),
+    let any_of = |names: &[&str]| match names {
+        [name] => format!("^{}$", regex::escape(name)),
+        names => format!("^({})$", names.iter().map(|name| regex::escape(name)).collect::<Vec<_>>().join("|")),
+    };
+    let (mut whole, mut split) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for name in names {
+        match name.split_once('/') {
+            Some((parent, subtest)) => split.entry(parent).or_default().push(subtest),
+            None => whole.push(*name),
+        }
     }
+    let whole = (!whole.is_empty() || split.is_empty()).then(|| any_of(&whole));
+    let split = split.iter().map(|(parent, subtests)| format!("^{parent}$/{}", any_of(subtests)));
+    whole.into_iter().chain(split).collect::<Vec<_>>().join("|")
 }
 
 #[cfg(test)]

@@ -1,8 +1,6 @@
 //! Finds the packages, builds them and lists their tests.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -12,7 +10,9 @@ use flakelab_diagnosis::{Capabilities, Cause, Dimension, Setting, Skipped, Span,
 use walkdir::{DirEntry, WalkDir};
 
 use super::arguments::{Arguments, split_selection};
+use super::hooks;
 use super::runner::{Built, GoRunner};
+use super::subtests::definitions;
 use super::toolchain::{Package, Toolchain, first_error};
 use crate::Options;
 use flakelab_engine::process::Process;
@@ -49,18 +49,23 @@ impl GoRunner {
             )
         })?;
         let flags = arguments.build.iter().map(|flag| flag.spelt("")).collect();
-        let toolchain = Toolchain::find(options.flags.go.as_deref(), flags, workspace)?;
+        let mut toolchain = Toolchain::find(options.flags.go.as_deref(), flags, workspace)?;
 
-        let mut suite = suite(&toolchain, options, workspace.project.in_place);
         let patterns = [target.paths.clone(), std::mem::take(&mut arguments.packages)].concat();
-        let packages = packages(&toolchain, &workspace.project.directory(), &patterns, &mut suite.uncollected)?;
+        let mut uncollected = Vec::new();
+        let packages = packages(&toolchain, &workspace.project.directory(), &patterns, &mut uncollected)?;
+        if let Some(first) = packages.first().filter(|_| options.diagnoses) {
+            toolchain.hook_into_library(&*workspace.job(0)?, &first.module)?;
+        }
+        let suite = Suite { uncollected, ..suite(&toolchain, options, workspace.project.in_place) };
         let plain = toolchain.build(&*workspace.job(0)?, &packages, false)?;
         let raced = match suite.ruled_out.contains(&Cause::Race) {
             true => vec![Err(String::new()); packages.len()],
             false => toolchain.build(&*workspace.job(0)?, &packages, true)?,
         };
 
-        let directory = workspace.project.directory();
+        let is_named = |test: &str| target.named.iter().any(|it| it.rsplit("::").next() == Some(test));
+        let may_split = |test: &str| options.diagnoses && subtests.is_empty() && !is_named(test);
         let mut go = Self {
             toolchain,
             arguments,
@@ -84,7 +89,7 @@ impl GoRunner {
                 Err(error) => Err(error),
             };
             match listed {
-                Ok((built, names)) => go.add(built, names, &directory),
+                Ok((built, names)) => go.add(built, names, may_split),
                 Err(error) => go.suite.uncollected.push(Uncollected { unit, error }),
             }
         }
@@ -113,56 +118,52 @@ impl GoRunner {
         })
     }
 
-    fn add(&mut self, mut built: Built, names: Vec<String>, directory: &Path) {
-        let places = definitions(&built.package);
-        for name in names {
-            // A package and its external tests may each have a test of one name. Go runs them together.
-            if built.ids.contains_key(&name) {
-                continue;
+    fn add(&mut self, mut built: Built, names: Vec<String>, may_split: impl Fn(&str) -> bool) {
+        let (mut definitions, directory) = (definitions(&built.package), self.project.directory());
+        let mut seen = HashSet::new();
+        // A package and its external tests may each have a test of one name. Go runs them together.
+        for name in names.into_iter().filter(|name| seen.insert(name.clone())) {
+            let tests = match definitions.remove(&name) {
+                Some(parent) if !parent.subtests.is_empty() && may_split(&name) => {
+                    parent.subtests.into_iter().map(|it| (format!("{name}/{}", it.name), Some(it))).collect()
+                }
+                whole => vec![(name, whole)],
+            };
+            for (name, definition) in tests {
+                let span = definition.map(|it| Span {
+                    file: it.file.strip_prefix(&directory).unwrap_or(&it.file).to_string_lossy().into(),
+                    lines: Some(it.lines),
+                });
+                let (unit, id) = (built.package.import_path.clone(), format!("{}::{name}", built.package.import_path));
+                self.suite.tests.push(Test { parts: super::parts(&id), name: id, unit, span });
+                built.ids.insert(name, self.package_of.len());
+                self.package_of.push(self.packages.len());
             }
-            let span = places.get(&name).map(|(file, lines)| Span {
-                file: file.strip_prefix(directory).unwrap_or(file).to_string_lossy().into(),
-                lines: Some(lines.clone()),
-            });
-            let (unit, id) = (built.package.import_path.clone(), format!("{}::{name}", built.package.import_path));
-            self.suite.tests.push(Test { parts: super::parts(&id), name: id, unit, span });
-            built.ids.insert(name, self.package_of.len());
-            self.package_of.push(self.packages.len());
         }
         self.packages.push(built);
     }
 }
 
 fn suite(toolchain: &Toolchain, options: &Options, in_place: bool) -> Suite {
+    use Cause::{AddressOrder, FileOrder, FileTime, HashSeed, Import, Locale, Random, Repeat, RowOrder};
     let mut suite = Suite {
-        ruled_out: vec![
-            Cause::Import,
-            Cause::Locale,
-            Cause::HashSeed,
-            Cause::Random,
-            Cause::Clock,
-            Cause::FileOrder,
-            Cause::Timing,
-            Cause::Repeat,
-        ],
+        ruled_out: vec![Import, Locale, HashSeed, AddressOrder, Random, FileOrder, FileTime, RowOrder, Repeat],
         // Go takes only the names of zones, and has a database of its own to fall back on.
         zones: surroundings::zone_names(),
+        variables: surroundings::variables(),
         ambient: surroundings::ambient(),
-        schedules: vec![Setting::Race, Setting::Race, Setting::Procs(1), Setting::Procs(16)],
+        schedules: vec![Setting::Race, Setting::Procs(1), Setting::Procs(16)],
         wording: super::WORDING,
-        capabilities: Capabilities { isolates_units: true, ..Capabilities::default() },
+        capabilities: Capabilities { isolates_units: true, keeps_group_order: true, ..Capabilities::default() },
         ..Suite::default()
     };
-    let mut skip = |dimension, why: &str| suite.skipped.push(Skipped { dimension, why: why.into() });
-    skip(Dimension::Environment, "Go ignores the locale, so only time zones are tried");
-    skip(Dimension::Seed, "Go seeds maps and generators anew in every process, and they cannot be pinned");
-    skip(Dimension::Clock, "Go reads the clock without the C library, so it cannot be moved");
-    skip(Dimension::Files, "os.ReadDir sorts its entries, so only leftover files are tried");
-    skip(Dimension::Timing, "single goroutines cannot be delayed; `parallel` varies their scheduling");
-    skip(Dimension::Repeat, "many Go tests are not meant to run twice in one process");
-    if let Some(why) = toolchain.no_race.as_ref().filter(|_| options.race) {
-        skip(Dimension::Parallel, why);
+    for part in &hooks::PARTS[toolchain.hooked_parts..] {
+        let why = format!("{} does not fit the standard library of this {}", part.what, toolchain.version);
+        suite.skipped.extend(options.diagnoses.then_some(Skipped { dimension: part.dimension, why }));
+        suite.ruled_out.extend(part.causes);
     }
+    let no_race = toolchain.no_race.clone().filter(|_| options.race);
+    suite.skipped.extend(no_race.map(|why| Skipped { dimension: Dimension::Parallel, why }));
     suite.ruled_out.extend((toolchain.no_race.is_some() || !options.race).then_some(Cause::Race));
     suite.ruled_out.extend(in_place.then_some(Cause::Leftover));
     suite
@@ -233,22 +234,6 @@ fn modules_below(folder: &Path) -> Vec<PathBuf> {
     };
     let folders = WalkDir::new(folder).min_depth(1).into_iter().filter_entry(may_hold_one).flatten();
     folders.map(DirEntry::into_path).filter(|folder| folder.join("go.mod").is_file()).collect()
-}
-
-/// Where each top-level function of the package's test files is, as gofmt lays them out.
-fn definitions(package: &Package) -> HashMap<String, (PathBuf, RangeInclusive<u32>)> {
-    let mut places = HashMap::new();
-    for file in package.test_go_files.iter().chain(&package.x_test_go_files).map(|name| package.dir.join(name)) {
-        let source = fs::read_to_string(&file).unwrap_or_default();
-        let mut lines = (1..).zip(source.lines());
-        while let Some((first, text)) = lines.next() {
-            let Some((name, _)) = text.strip_prefix("func ").and_then(|rest| rest.split_once('(')) else { continue };
-            let body = lines.clone().take_while(|(_, text)| !text.starts_with("func "));
-            let last = body.filter(|(_, text)| text.starts_with('}')).map(|(line, _)| line).next();
-            places.insert(name.into(), (file.clone(), first..=last.filter(|_| !text.ends_with('}')).unwrap_or(first)));
-        }
-    }
-    places
 }
 
 fn found_nothing(uncollected: &[Uncollected]) -> UserError {

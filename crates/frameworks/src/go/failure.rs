@@ -61,8 +61,19 @@ pub fn failure(output: &str, otherwise: &str) -> Failure {
         location: place.map(|(file, line)| flakelab_diagnosis::Location { file, line }),
         signature,
         message,
+        traceback: traceback(output),
         transcript: output.into(),
     }
+}
+
+/// The frames of a panic that are in the folder of the test's own file or below it, the innermost last.
+fn traceback(output: &str) -> Vec<String> {
+    let stack = output.split("\ngoroutine ").nth(1).and_then(|stack| stack.split("\n\n").next()).unwrap_or_default();
+    let places: Vec<_> = stack.lines().filter_map(|line| line.strip_prefix('\t')?.split(" +0x").next()).collect();
+    let folder = places.iter().find(|place| place.contains("_test.go:")).and_then(|place| place.rsplit_once('/'));
+    let own: Vec<_> =
+        places.iter().filter(|place| folder.is_some_and(|(folder, _)| place.starts_with(folder))).take(4).collect();
+    own.into_iter().rev().map(ToString::to_string).collect()
 }
 
 /// The lines that Go has indented below one that ends in a colon. Of testify's table, the error and the message.

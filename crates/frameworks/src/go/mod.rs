@@ -3,10 +3,13 @@
 mod arguments;
 mod discover;
 mod failure;
+mod hooks;
 mod output;
+mod provoke;
 mod recording;
 mod relocate;
 mod runner;
+mod subtests;
 mod syntax;
 mod toolchain;
 
@@ -26,6 +29,10 @@ const WORDING: Wording = Wording {
         Advice::Restore(_) => Some("t.Cleanup and t.Setenv do that"),
         Advice::Separate => Some("Give each its own, or drop t.Parallel from one."),
         Advice::Synchronise => Some("Synchronise the goroutines with a mutex, a channel or a WaitGroup."),
+        Advice::Await => {
+            Some("Wait on a channel or a WaitGroup with a limit of several seconds, or use testing/synctest.")
+        }
+        Advice::SetVariable => Some("Fix its value with t.Setenv."),
         Advice::SupportFile => None,
     },
 };
@@ -73,9 +80,9 @@ impl Driver for Go {
         name.split_once("::").map(|(package, _)| package).filter(|package| !package.starts_with("Test"))
     }
 
-    fn runs_through<'n>(&self, name: &'n str) -> Option<&'n str> {
+    fn runs_through<'n>(&self, name: &'n str) -> Vec<&'n str> {
         let title = parts(name).title;
-        name[title..].find('/').filter(|_| title > 0).map(|slash| &name[..title + slash])
+        name[title..].rmatch_indices('/').filter(|_| title > 0).map(|(slash, _)| &name[..title + slash]).collect()
     }
 
     fn flaky_mark(&self) -> Option<&'static str> {
@@ -83,8 +90,10 @@ impl Driver for Go {
     }
 }
 
-/// Of `package::Test`.
+/// Of `package::Test/subtest`.
 fn parts(name: &str) -> Parts {
     let package = name.find("::");
-    Parts { ends: package.into_iter().chain([name.len()]).collect(), title: package.map_or(0, |end| end + 2) }
+    let title = package.map_or(0, |end| end + 2);
+    let parent = name[title..].find('/').filter(|_| title > 0).map(|slash| title + slash);
+    Parts { ends: package.into_iter().chain(parent).chain([name.len()]).collect(), title }
 }

@@ -9,6 +9,7 @@ use flakelab_diagnosis::{Failure, FailureKind, Outcome, TestId};
 use nix::sys::signal::Signal;
 
 use super::failure::failure;
+use super::runner::Built;
 use flakelab_engine::Halt;
 use flakelab_engine::Recorder;
 use flakelab_engine::process::{Heard, Process, describe};
@@ -19,7 +20,8 @@ const MARK: char = '\u{16}';
 const LONGEST_OUTPUT: usize = 1 << 20;
 
 pub struct Reader<'a> {
-    ids: &'a HashMap<String, TestId>,
+    built: &'a Built,
+    wanted: &'a [TestId],
     /// False for the output of `go test -v`.
     has_marks: bool,
     outputs: HashMap<TestId, String>,
@@ -33,9 +35,10 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(ids: &'a HashMap<String, TestId>, has_marks: bool) -> Self {
+    pub fn new(built: &'a Built, wanted: &'a [TestId], has_marks: bool) -> Self {
         Self {
-            ids,
+            built,
+            wanted,
             has_marks,
             outputs: HashMap::new(),
             current: None,
@@ -88,7 +91,6 @@ impl<'a> Reader<'a> {
         let mut words = own.split_whitespace();
         let (sign, action, name) =
             (words.next().unwrap_or_default(), words.next().unwrap_or_default(), words.next().unwrap_or_default());
-        let is_top_level = !name.contains('/');
         if !matches!(sign, "===" | "---") {
             self.has_finished |= matches!(own, "PASS" | "FAIL");
             self.current.take_if(|_| self.has_finished);
@@ -97,11 +99,14 @@ impl<'a> Reader<'a> {
         if !printed.is_empty() {
             self.keep(printed);
         }
-        self.current = self.ids.get(name.split('/').next().unwrap_or_default()).copied();
+        self.current = self.built.test(name);
         if sign == "---" {
             self.keep(own);
         }
-        let Some(test) = self.current.filter(|_| is_top_level) else { return };
+        if self.current.is_none() && matches!(action, "FAIL:" | "SKIP:") {
+            return self.end_with_parent(name, action == "FAIL:", recorder);
+        }
+        let Some(&test) = self.built.ids.get(name) else { return };
         match action {
             "RUN" => recorder.started(test),
             "PAUSE" | "CONT" => recorder.set_waiting(test, action == "PAUSE"),
@@ -115,6 +120,28 @@ impl<'a> Reader<'a> {
                 self.failed.push(test);
             }
             _ => {}
+        }
+    }
+
+    /// A test that was split may fail or be skipped outside its subtests, as in a suite's set-up. That goes for them all.
+    fn end_with_parent(&mut self, parent: &str, has_failed: bool, recorder: &mut Recorder) {
+        let mut parts = self.built.tests_within(parent);
+        parts.retain(|part| self.wanted.contains(part));
+        parts.sort_unstable();
+        // Without marks, Go reports the subtests only after their parent.
+        if parts.iter().any(|part| self.failed.contains(part)) || parts.iter().any(|it| recorder.active().contains(it))
+        {
+            return;
+        }
+        for part in parts {
+            if recorder.run.result(part).is_none() {
+                recorder.started(part);
+                recorder.ended(part, Outcome::Skipped, 0);
+            }
+            if has_failed {
+                self.outputs.insert(part, self.rest.clone());
+                self.failed.push(part);
+            }
         }
     }
 

@@ -7,12 +7,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Conditions, Outcome, Parts, Setting, Suite, TestId, Trial, Uncollected};
+use flakelab_diagnosis::{Conditions, Outcome, Parts, Probe, Setting, Suite, TestId, Trial, Uncollected};
 use flakelab_secrets::conceal;
 
 use super::arguments::{Arguments, pattern};
 use super::failure::failure_after_tests;
 use super::output::Reader;
+use super::provoke;
 use super::relocate::Binary;
 use super::toolchain::{Package, Toolchain, first_error};
 use flakelab_common::shell;
@@ -20,6 +21,7 @@ use flakelab_engine::Recorder;
 use flakelab_engine::Runner;
 use flakelab_engine::checks::Syntax;
 use flakelab_engine::process::{Process, prepend};
+use flakelab_engine::surroundings::{set_variables, variables_in_a_shell};
 use flakelab_engine::workspace::{Job, Project};
 
 /// Linux takes no single argument above 128 kB.
@@ -44,6 +46,21 @@ pub struct Built {
     pub(super) ids: HashMap<String, TestId>,
 }
 
+impl Built {
+    /// The test that has this name, or holds the subtest of this name.
+    pub(super) fn test(&self, name: &str) -> Option<TestId> {
+        let ends = name.match_indices('/').map(|(slash, _)| slash).chain([name.len()]);
+        ends.take(2).find_map(|end| self.ids.get(&name[..end])).copied()
+    }
+
+    /// That, or else the subtests that it was split into.
+    pub(super) fn tests_within(&self, name: &str) -> Vec<TestId> {
+        let is_a_part = |part: &str| part.strip_prefix(name).is_some_and(|rest| rest.starts_with('/'));
+        let parts = || self.ids.iter().filter(|(part, _)| is_a_part(part)).map(|(_, &test)| test).collect();
+        self.test(name).map_or_else(parts, |test| vec![test])
+    }
+}
+
 impl GoRunner {
     /// Starts a test binary as `go test` would, but in the job's copy.
     pub(super) fn command(&self, job: &Job, built: &Built, binary: &Binary) -> Result<Command> {
@@ -61,13 +78,15 @@ impl GoRunner {
 
     fn ordered(&self, job: &Job, command: &mut Command, tests: &[TestId]) -> Result<()> {
         if tests.len() > 1 {
-            fs::write(job.folder.join("order"), self.names(tests).join("\n"))?;
+            let parents: Vec<_> = self.names(tests).iter().filter_map(|name| name.split('/').next()).collect();
+            fs::write(job.folder.join("order"), parents.join("\n"))?;
             command.env("FLAKELAB_TEST_ORDER", job.folder.join("order"));
         }
         Ok(())
     }
 
-    fn test_command(&self, job: &Job, built: &Built, tests: &[TestId], conditions: &Conditions) -> Result<Command> {
+    fn test_command(&self, job: &Job, built: &Built, tests: &[TestId], trial: &Trial) -> Result<Command> {
+        let conditions = &trial.conditions;
         let binary = built.raced.as_ref().filter(|_| conditions.contains(&Setting::Race)).unwrap_or(&built.plain);
         let mut command = self.command(job, built, binary)?;
         command
@@ -77,6 +96,8 @@ impl GoRunner {
         command.args(procs(conditions).map(|procs| format!("-test.parallel={procs}")));
         command.args(self.arguments.custom.iter().map(|word| job.redirect(word)));
         command.envs(variables(conditions));
+        set_variables(&mut command, conditions, job)?;
+        provoke::instruct(&mut command, job, job.path(&self.project.directory()), trial)?;
         self.ordered(job, &mut command, tests)?;
         Ok(command)
     }
@@ -86,14 +107,17 @@ impl GoRunner {
         job: &Job,
         built: &Built,
         tests: &[TestId],
-        conditions: &Conditions,
+        trial: &Trial,
         recorder: &mut Recorder,
     ) -> Result<()> {
-        let command = self.test_command(job, built, tests, conditions)?;
+        let command = self.test_command(job, built, tests, trial)?;
         recorder.next_process();
         let before = recorder.run.results.len();
-        let mut reader = Reader::new(&built.ids, true);
+        let mut reader = Reader::new(built, tests, true);
         let status = reader.follow(&mut Process::capture(command)?, recorder)?;
+        if matches!(trial.probe, Probe::Watch | Probe::Describe) {
+            provoke::read_notes(job, built, trial, &mut recorder.run.results[before..]);
+        }
         let Some(status) = status.filter(|status| !status.success()) else { return Ok(()) };
         let folder = pathdiff::diff_paths(&built.package.dir, self.project.directory()).unwrap_or_default();
         for result in &mut recorder.run.results[before..] {
@@ -110,7 +134,7 @@ impl GoRunner {
             let failure = failure_after_tests(&reader.rest, status);
             let culprits = match tests {
                 [_] => tests.to_vec(),
-                _ => self.failing_afterwards(job, built, tests, conditions, recorder)?,
+                _ => self.failing_afterwards(job, built, tests, trial, recorder)?,
             };
             for result in recorder.run.results[before..].iter_mut().filter(|it| culprits.contains(&it.test)) {
                 result.outcome = failure.clone().into();
@@ -126,12 +150,12 @@ impl GoRunner {
         job: &Job,
         built: &Built,
         tests: &[TestId],
-        conditions: &Conditions,
+        trial: &Trial,
         recorder: &Recorder,
     ) -> Result<Vec<TestId>> {
         let fails_afterwards = |alone: &[TestId]| {
             let limit = recorder.limit(*alone.first().unwrap_or(&tests[0])) + self.suite.start_up;
-            let process = Process::capture(self.test_command(job, built, alone, conditions)?)?;
+            let process = Process::capture(self.test_command(job, built, alone, trial)?)?;
             let (output, status) = process.finish(limit, recorder.halt)?;
             anyhow::Ok(status.is_some_and(|status| !status.success()) && !output.contains("--- FAIL"))
         };
@@ -190,7 +214,7 @@ impl Runner for GoRunner {
             if recorder.was_cut_short || recorder.halt.is_due() {
                 break;
             }
-            self.run_package(job, &self.packages[package], &tests, &trial.conditions, recorder)?;
+            self.run_package(job, &self.packages[package], &tests, trial, recorder)?;
         }
         Ok(())
     }
@@ -200,6 +224,8 @@ impl Runner for GoRunner {
     }
 
     fn plain_command(&self, job: &mut Job, trial: &Trial) -> Result<Option<String>> {
+        let is_plain = trial.conditions.iter().all(provoke::is_plain);
+        let Some(environment) = variables_in_a_shell(&trial.conditions).filter(|_| is_plain) else { return Ok(None) };
         let package = self.package_of[trial.tests[0]];
         let built = &self.packages[package];
         let is_one_package = trial.involved().all(|&test| self.package_of[test] == package);
@@ -224,14 +250,14 @@ impl Runner for GoRunner {
         words.extend((shuffle != "off").then(|| format!("-shuffle={shuffle}")));
         words.extend(["-run".into(), pattern(&self.names(&trial.tests)) + &self.subtests, target]);
         words.extend(conceal(&self.arguments.tail().collect::<Vec<_>>()));
-        let command = shell::assignments(&variables(&trial.conditions)) + &shell::join(words);
+        let command = environment + &shell::assignments(&variables(&trial.conditions)) + &shell::join(words);
         Ok(Some(if trial.earlier.is_empty() { command } else { format!("{command} && {command}") }))
     }
 
     fn observe(&self, job: &mut Job, trial: &Trial, command: &str, recorder: &mut Recorder) -> Result<Option<i32>> {
         let built = &self.packages[self.package_of[trial.tests[0]]];
         recorder.next_process();
-        let mut reader = Reader::new(&built.ids, false);
+        let mut reader = Reader::new(built, &trial.tests, false);
         let status = reader.follow(&mut Process::capture(job.for_tests(job.shell(command)))?, recorder)?;
         if let (Some(status), [result]) = (status.filter(|status| !status.success()), &mut recorder.run.results[..])
             && result.outcome.passed()

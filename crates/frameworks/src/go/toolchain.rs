@@ -9,8 +9,9 @@ use std::time::Duration;
 use anyhow::Result;
 use flakelab_common::UserError;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::hooks;
 use super::relocate::Binary;
 use flakelab_engine::Halt;
 use flakelab_engine::process::Process;
@@ -33,6 +34,10 @@ pub struct Toolchain {
     flags: Vec<String>,
     /// What linking the overlay takes, with the user's own `-ldflags`.
     link_flags: Option<String>,
+    /// The files that replace those of the standard library, and how many of the [`hooks::PARTS`] they have.
+    library: serde_json::Map<String, Value>,
+    pub hooked_parts: usize,
+    pub version: String,
     pub halt: Halt,
 }
 
@@ -71,6 +76,9 @@ impl Toolchain {
             path: std::path::absolute(path)?,
             flags,
             link_flags: None,
+            library: Default::default(),
+            hooked_parts: 0,
+            version: String::new(),
             halt,
         };
 
@@ -85,7 +93,7 @@ impl Toolchain {
             let own = given.rfind(|flag| flag.starts_with("-ldflags=")).unwrap_or("-ldflags=");
             let is_old = ["go1.21", "go1.22"].iter().any(|old| version.starts_with(old));
             go.link_flags = (!is_old).then(|| format!("{own} -checklinkname=0"));
-            go.root = root.into();
+            (go.root, go.version) = (root.into(), version.into());
             let compiler = compiler.split(' ').next().unwrap_or_default();
             let has_cgo = cgo == "1" && which::which(compiler).is_ok();
             let why =
@@ -93,6 +101,33 @@ impl Toolchain {
             go.no_race = (!has_cgo && cfg!(target_os = "linux")).then_some(why);
         }
         Ok(go)
+    }
+
+    /// Takes as many parts of the hooks as this Go compiles.
+    pub fn hook_into_library(&mut self, job: &Job, module: &Path) -> Result<()> {
+        let folder = job.folder.join("go/library");
+        fs::create_dir_all(&folder)?;
+        for parts in (1..=hooks::PARTS.len()).rev() {
+            let Some(files) = hooks::files(&self.root, parts) else { continue };
+            let mut library = serde_json::Map::new();
+            for (nth, (path, text)) in files.into_iter().enumerate() {
+                fs::write(folder.join(format!("{nth}.go")), text)?;
+                library.insert(path.to_string_lossy().into(), json!(folder.join(format!("{nth}.go"))));
+            }
+            let mut build = job.command(&self.path);
+            build.args(["build", &overlay_flag(&library, &folder)?]).args(self.build_flags()).arg("testing");
+            if self.run(build, &job.path(module))?.inspect_err(|said| tracing::debug!("{said}")).is_ok() {
+                (self.library, self.hooked_parts) = (library, parts);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn build_flags(&self) -> impl Iterator<Item = &String> {
+        self.flags
+            .iter()
+            .filter(|flag| !["-vet", "-exec"].iter().any(|only_for_tests| flag.starts_with(only_for_tests)))
     }
 
     /// What it printed: as `Ok` if it succeeded.
@@ -104,12 +139,8 @@ impl Toolchain {
 
     pub fn list(&self, folder: &Path, patterns: &[String]) -> Result<Result<Vec<Package>, String>> {
         let fields = "-json=ImportPath,Name,Dir,TestGoFiles,XTestGoFiles,Error";
-        let flags = self
-            .flags
-            .iter()
-            .filter(|flag| !["-vet", "-exec"].iter().any(|only_for_tests| flag.starts_with(only_for_tests)));
         let mut list = Command::new(&self.path);
-        list.args(["list", "-e", fields]).args(flags).args(patterns);
+        list.args(["list", "-e", fields]).args(self.build_flags()).args(patterns);
         Ok(self.run(list, folder)?.map(|listing| {
             // Notes such as "go: downloading" come on lines of their own.
             let json: String = listing.lines().filter(|line| line.starts_with(['{', '}', '\t'])).collect();
@@ -122,8 +153,10 @@ impl Toolchain {
     pub fn build(&self, job: &Job, packages: &[Package], race: bool) -> Result<Vec<Result<Binary, String>>> {
         let (folder, mode) = (&job.folder.join("go"), if race { "race" } else { "plain" });
         fs::create_dir_all(folder)?;
+        // The race detector needs no hooks, and would report theirs.
+        let library = if race { Default::default() } else { self.library.clone() };
         let overlay: Vec<_> =
-            [write_overlay(job, packages, folder)?].into_iter().chain(self.link_flags.clone()).collect();
+            [write_overlay(job, packages, folder, library)?].into_iter().chain(self.link_flags.clone()).collect();
         let compile = |batch: &[usize], overlay: &[String]| {
             let (output, mut command) = (folder.join("new/"), job.command(&self.path));
             remove(&output)?;
@@ -181,8 +214,12 @@ fn batches(packages: &[Package]) -> Vec<Vec<usize>> {
     batches.into_iter().map(|(batch, _)| batch).collect()
 }
 
-fn write_overlay(job: &Job, packages: &[Package], folder: &Path) -> Result<String> {
-    let mut replace = serde_json::Map::new();
+fn write_overlay(
+    job: &Job,
+    packages: &[Package],
+    folder: &Path,
+    mut replace: serde_json::Map<String, Value>,
+) -> Result<String> {
     for package in packages {
         for (name, text) in OVERLAY {
             let source = folder.join(format!("{}_{name}", package.name));
@@ -191,6 +228,10 @@ fn write_overlay(job: &Job, packages: &[Package], folder: &Path) -> Result<Strin
             replace.insert(place.to_string_lossy().into(), json!(source.to_string_lossy()));
         }
     }
+    overlay_flag(&replace, folder)
+}
+
+fn overlay_flag(replace: &serde_json::Map<String, Value>, folder: &Path) -> Result<String> {
     fs::write(folder.join("overlay.json"), json!({ "Replace": replace }).to_string())?;
     Ok(format!("-overlay={}", folder.join("overlay.json").display()))
 }

@@ -3,16 +3,13 @@
 use flakelab_common::UserError;
 use flakelab_diagnosis::{Conditions, Setting};
 
-use super::protocol::Delay;
 use flakelab_engine::surroundings::Locale;
 
-/// Conditions, sorted by how they are applied.
+/// What a process is started with. The plugin applies the other settings.
 #[derive(Default)]
 pub struct Applied {
     pub variables: Vec<(&'static str, String)>,
     pub import_seed: u32,
-    pub random_seed: u32,
-    pub delay: Option<Delay>,
     /// Whether the variables alone do not do it, on a machine without flakelab.
     pub needs_flakelab: bool,
 }
@@ -21,9 +18,11 @@ pub fn apply(conditions: &Conditions) -> Result<Applied, UserError> {
     let mut applied = Applied::default();
     for setting in conditions.iter() {
         let variables = &mut applied.variables;
-        applied.needs_flakelab |= !matches!(setting, Setting::Timezone(_) | Setting::Locale(_) | Setting::HashSeed(_));
+        applied.needs_flakelab |= !matches!(
+            setting,
+            Setting::Timezone(_) | Setting::Locale(_) | Setting::HashSeed(_) | Setting::Variable(..)
+        );
         match setting {
-            Setting::Without(_) => {}
             Setting::Timezone(zone) => variables.push(("TZ", zone.clone())),
             Setting::HashSeed(seed) => variables.push(("PYTHONHASHSEED", seed.to_string())),
             Setting::Locale(name) => {
@@ -49,14 +48,10 @@ pub fn apply(conditions: &Conditions) -> Result<Applied, UserError> {
             Setting::Clock(moment) => variables.push(("FLAKELAB_MOMENT", moment.as_second().to_string())),
             Setting::Listing(order) => variables.push(("FLAKELAB_ENTRY_ORDER", order.to_string())),
             Setting::ImportSeed(seed) => applied.import_seed = *seed,
-            Setting::RandomSeed(seed) => applied.random_seed = *seed,
-            Setting::StartDelay(milliseconds) | Setting::WakeDelay(milliseconds) => {
-                applied.delay =
-                    Some(Delay { on_waking: matches!(setting, Setting::WakeDelay(_)), milliseconds: *milliseconds });
-            }
-            Setting::Race | Setting::Procs(_) => {
+            Setting::Race | Setting::Procs(_) | Setting::MapSeed(_) => {
                 return Err(UserError::new(format!("{setting} applies to Go tests only"), "Leave that flag out."));
             }
+            _ => {}
         }
     }
     Ok(applied)

@@ -75,15 +75,18 @@ impl PytestRunner {
         let mut suite = Suite {
             tests,
             uncollected: server.uncollected.clone(),
-            ruled_out: vec![Cause::Race],
+            ruled_out: vec![Cause::Race, Cause::MapOrder],
             zones: surroundings::zones(),
             locales: locales.0,
+            variables: surroundings::variables(),
+            reads_at_import: facts.reads_at_import.clone(),
             ambient: surroundings::ambient(),
             schedules: Vec::new(),
             draws_at_import: facts.draws_at_import,
             capabilities: Capabilities {
                 observes: true,
                 isolates_units: false,
+                keeps_group_order: false,
                 repeats: true,
                 has_workers: true,
                 forks,
@@ -188,11 +191,14 @@ fn rule_out(suite: &mut Suite, facts: &Collected, missing_locales: &[String], in
         skip(Dimension::Environment, None, &why);
     }
     if !facts.has_preload {
-        let needs = "needs Linux with glibc, a dynamically linked Python, and a TMPDIR that allows execution";
+        let needs =
+            "needs Linux with glibc, a dynamically linked Python with ctypes, and a TMPDIR that allows execution";
         skip(Dimension::Clock, Some(Cause::Clock), &format!("moving the clock {needs}"));
-        skip(Dimension::Files, Some(Cause::FileOrder), &format!("reordering directory listings {needs}"));
+        skip(Dimension::Timing, None, &format!("stalling a test and waking left-over threads {needs}"));
+        skip(Dimension::Files, Some(Cause::FileOrder), &format!("changing listings and file times {needs}"));
     }
     if in_place {
         skip(Dimension::Files, Some(Cause::Leftover), "with --in-place, files are not put back between trials");
     }
+    suite.ruled_out.extend((!facts.has_preload).then_some(Cause::FileTime));
 }

@@ -71,7 +71,7 @@ impl PytestRunner {
                     observations.leaks_with_previous = nth > 0;
                 }
             }
-            Event::Changes(changes) => recorder.run.changes = changes,
+            Event::Changes { all, likely } => (recorder.run.changes, recorder.run.likely_changes) = (all, likely),
             Event::Uncollected(file) => recorder.run.uncollected.push(file),
             Event::Collected(_) | Event::Variables(_) | Event::Forked(_) | Event::Done(_) => {}
         }

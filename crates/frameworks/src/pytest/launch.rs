@@ -12,6 +12,7 @@ use super::plugin::Plugin;
 use super::protocol::{Early, Named, Start};
 use super::server::Key;
 use flakelab_engine::process::{Process, prepend};
+use flakelab_engine::surroundings::set_variables;
 use flakelab_engine::workspace::Job;
 
 pub struct Launcher {
@@ -62,6 +63,7 @@ impl Launcher {
         command.arg(self.plugin.launcher()).args(files.unwrap_or(&self.paths));
         command.args(self.arguments.iter().map(|argument| job.redirect(argument)));
         command.env("PYTHONHASHSEED", "0").envs(applied.variables);
+        set_variables(&mut command, conditions, job)?;
         command.envs(self.as_module.then_some(("FLAKELAB_AS_MODULE", "1")));
         Ok((command, applied.import_seed))
     }

@@ -33,10 +33,19 @@ const WORDING: Wording = Wording {
         Advice::Restore(Some(StateKind::Variable)) => Some("monkeypatch.setenv does that"),
         Advice::Restore(Some(StateKind::WorkingDirectory)) => Some("monkeypatch.chdir does that"),
         Advice::Restore(Some(StateKind::Cache)) => Some("call cache_clear() in a fixture's teardown"),
+        Advice::Restore(Some(StateKind::SharedCache)) => Some("call cache.clear() in a fixture's teardown"),
+        Advice::Restore(Some(StateKind::Setting)) => Some("use override_settings, or the settings fixture"),
+        Advice::Restore(Some(StateKind::Activation)) => Some("use `with override(...)` in place of activate()"),
+        Advice::Restore(Some(StateKind::Context)) => Some("reset or delete it in a fixture's teardown"),
+        Advice::Restore(Some(StateKind::Generator)) => Some("give each test a generator of its own"),
+        Advice::Restore(Some(StateKind::Thread)) => Some("stop the thread and join it in a teardown"),
+        Advice::Restore(Some(StateKind::OpenFile)) => Some("close it, best in a with block"),
         Advice::Restore(_) => Some("use monkeypatch, or a fixture with a teardown"),
         Advice::Separate => {
             Some("Give each its own (tmp_path, port 0), or put both in one xdist_group and run with --dist loadgroup.")
         }
+        Advice::Await => Some("Join it, or wait for an event or a message from it with a limit of several seconds."),
+        Advice::SetVariable => Some("Fix its value with monkeypatch.setenv or delenv."),
         Advice::SupportFile => Some("a conftest.py"),
         Advice::Synchronise => None,
     },

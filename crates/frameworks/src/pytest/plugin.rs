@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::protocol::Start;
 use flakelab_engine::process::{Process, prepend};
+use flakelab_engine::surroundings;
 use flakelab_engine::workspace::Job;
 
 static PYTHON: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/pytest/python");
@@ -54,6 +55,7 @@ impl Plugin {
         let ((events, their_events), (their_requests, requests)) = (std::io::pipe()?, std::io::pipe()?);
         let mut setup = serde_json::to_value(start)?;
         setup["events"] = json!(format!("/proc/{}/fd/{}", std::process::id(), events.as_raw_fd()));
+        setup["variables"] = json!(surroundings::variable_names());
         command.env("FLAKELAB_SETUP", setup.to_string());
         prepend(&mut command, "PYTHONPATH", self.folder.join("lib"), ":");
         command.fd_mappings(vec![

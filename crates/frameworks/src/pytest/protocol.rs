@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use flakelab_diagnosis::{Change, Observations, Outcome, Pause, Probe, Span, Uncollected};
+use flakelab_diagnosis::{Change, Observations, Outcome, Pause, Probe, Setting, Span, Uncollected};
 use flakelab_secrets::secrets_mut;
 use serde::{Deserialize, Serialize};
 
@@ -33,18 +33,12 @@ pub struct Request<'a> {
     pub fork: bool,
     pub ends_at_failure: bool,
     pub keeps_output: bool,
-    pub random_seed: u32,
+    pub settings: &'a [Setting],
+    pub each: &'a [Setting],
     pub probe: &'a Probe,
     /// Tests that take turns with their like in other trials.
     pub exclusive: Vec<&'a str>,
-    pub delay: Option<Delay>,
     pub overlap: Option<Overlap<'a>>,
-}
-
-#[derive(Serialize)]
-pub struct Delay {
-    pub on_waking: bool,
-    pub milliseconds: u32,
 }
 
 #[derive(Serialize)]
@@ -76,7 +70,10 @@ pub enum Event {
         leaks: Vec<String>,
         cleans: Vec<String>,
     },
-    Changes(Vec<Change>),
+    Changes {
+        all: Vec<Change>,
+        likely: usize,
+    },
     /// Those that the suite has set, before any text that may hold their values.
     Variables(BTreeMap<String, String>),
     /// The wait status of the trial's process.
@@ -111,6 +108,7 @@ pub struct Collected {
     pub can_fork: bool,
     pub has_preload: bool,
     pub draws_at_import: bool,
+    pub reads_at_import: Vec<String>,
     pub kilobytes: u64,
 }
 

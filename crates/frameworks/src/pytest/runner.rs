@@ -17,6 +17,7 @@ use flakelab_common::shell;
 use flakelab_engine::Recorder;
 use flakelab_engine::Runner;
 use flakelab_engine::checks::Syntax;
+use flakelab_engine::surroundings::variables_in_a_shell;
 use flakelab_engine::workspace::{Job, remove};
 
 /// A suite that starts faster than this is collected whole, so that one server does for any of its tests.
@@ -110,17 +111,16 @@ impl PytestRunner {
         fork: bool,
     ) -> Result<Request<'a>> {
         let named = |tests: &[TestId]| tests.iter().map(|&test| self.named(test)).collect::<Vec<_>>();
-        let applied = super::conditions::apply(&trial.conditions)?;
         let mut request = Request {
             tests: named(&trial.tests),
             elsewhere: Vec::new(),
             fork,
             ends_at_failure: trial.ends_at_failure,
             keeps_output: trial.keeps_output,
-            random_seed: applied.random_seed,
+            settings: &trial.conditions,
+            each: &trial.each,
             probe: &trial.probe,
             exclusive: Vec::new(),
-            delay: applied.delay,
             overlap: None,
         };
         if let Some(Parallel::Beside { other, pause, over }) = &trial.parallel {
@@ -205,9 +205,8 @@ impl Runner for PytestRunner {
     fn plain_command(&self, _job: &mut Job, trial: &Trial) -> Result<Option<String>> {
         let applied = super::conditions::apply(&trial.conditions)?;
         let repeats = trial.tests.last().is_some_and(|last| trial.before().contains(last));
-        if applied.needs_flakelab || trial.parallel.is_some() || repeats {
-            return Ok(None);
-        }
+        let is_plain = !applied.needs_flakelab && trial.parallel.is_none() && !repeats;
+        let Some(variables) = variables_in_a_shell(&trial.conditions).filter(|_| is_plain) else { return Ok(None) };
         let command = |tests: &[TestId]| {
             let own = self.suite.units(tests.iter().copied());
             let files = self.files(trial);
@@ -221,7 +220,7 @@ impl Runner for PytestRunner {
             for test in imported().filter_map(|file| self.suite.tests.iter().find(|test| test.unit == *file)) {
                 words.extend(["--deselect", test.levels().next().unwrap_or_default()].map(String::from));
             }
-            shell::assignments(&applied.variables) + &shell::join(words)
+            format!("{variables}{}{}", shell::assignments(&applied.variables), shell::join(words))
         };
         let runs = [&trial.earlier, &trial.tests].into_iter().filter(|tests| !tests.is_empty());
         Ok(Some(runs.map(|tests| command(tests)).collect::<Vec<_>>().join(" && ")))

@@ -43,7 +43,7 @@ fn explanation(explanation: &Explanation) -> Markup {
             dt { (alike[0].0) }
             dd { @for (label, fact) in alike { div { @match *label {
                 "repro" | "control" => (command(fact)),
-                "failure" | "leaked" | "changed" | "shared" => code { (fact) },
+                "failure" | "traceback" | "query" | "drew" | "leaked" | "changed" | "shared" => code { (fact) },
                 _ => (fact),
             } } } }
         } }

@@ -49,7 +49,7 @@ pub async fn pair(prober: &mut Prober<'_, '_>, factor: Factor, trigger: Trial, c
         control: Arm { trial: control, tally: arms.control, command: None },
         leak: Default::default(),
         leaves_files: arms.leaves_files,
-        waits_at: arms.waits_at,
+        details: Vec::new(),
         failing: arms.others,
         is_screened: false,
     })
@@ -61,7 +61,6 @@ struct Arms {
     control: Tally,
     leaves_files: bool,
     failure: Option<Failure>,
-    waits_at: Option<String>,
     /// The other tests that failed in the trigger, each with its message.
     others: BTreeMap<TestId, String>,
 }
@@ -83,7 +82,6 @@ impl Arms {
                 Outcome::Failed(failure) => {
                     let first = self.failure.get_or_insert_with(|| (**failure).clone());
                     self.trigger.record(first.signature == failure.signature);
-                    self.waits_at = self.waits_at.take().or_else(|| result.observations.as_ref()?.waits_at.clone());
                 }
             }
         }

@@ -3,13 +3,14 @@
 use super::cofactors;
 use super::confirm::pair;
 use super::culprits::fewest_culprits;
-use super::settings::neutralised;
+use super::settings::{commonest, neutralised};
 use crate::hunt::case::{Case, Factor, Want, is_provoked};
 use crate::hunt::prober::Prober;
 use crate::{TestId, Trial};
 use flakelab_common::add_new;
 
 pub async fn case(prober: &mut Prober<'_, '_>, with: Trial, want: &Want) -> Option<Case> {
+    let with = commonest(prober, with, want).await;
     let (factor, without) = difference(prober, &with, want).await?;
     let (trigger, control) = if *want == Want::Pass { (without, with) } else { (with, without) };
     let mut case = pair(prober, factor, trigger, control).await?;
@@ -46,9 +47,9 @@ async fn difference(prober: &mut Prober<'_, '_>, with: &Trial, want: &Want) -> O
         (_, setting) => {
             let setting = setting?;
             let without = neutralised(prober, with, setting, want).await;
-            let has_placebo = *want != Want::Pass && is_provoked(&without);
+            let has_placebo = *want != Want::Pass && is_provoked(with) && without.conditions.moves(setting);
             if has_placebo && prober.judge(&[without.clone(), without.clone()], want).await == [true; 2] {
-                prober.upset_by.push(setting.cause());
+                prober.upset_by.push(setting.clone());
                 return None;
             }
             let failing = if *want == Want::Pass { &without } else { with };

@@ -10,7 +10,7 @@ use crate::hunt::case::{Case, Conclusion, Doubt, Factor, Suspicion, Want, is_pro
 use crate::hunt::prober::Prober;
 use crate::hunt::scan_results::ScanResult;
 use crate::hunt::session::Session;
-use crate::hunt::{explain, prove, scan, screen, wording};
+use crate::hunt::{describe, explain, prove, scan, screen, wording};
 use crate::stats::Tally;
 use crate::{Cause, Dimension, Event, Failure, FailureKind, Setting, TestId, Trial};
 
@@ -28,6 +28,7 @@ pub struct Investigation<'s, 'a> {
     pub cases: Vec<Case>,
     examined: HashSet<(u32, u32)>,
     has_had_last_look: bool,
+    has_tried_orders: bool,
 }
 
 impl<'s, 'a> Investigation<'s, 'a> {
@@ -37,6 +38,7 @@ impl<'s, 'a> Investigation<'s, 'a> {
             cases: Vec::new(),
             examined: HashSet::new(),
             has_had_last_look: false,
+            has_tried_orders: false,
         }
     }
 
@@ -107,6 +109,7 @@ impl<'s, 'a> Investigation<'s, 'a> {
     /// For a test that passes alone. Returns what to conclude if there is no case.
     async fn find_the_failure(&mut self, leads: &[ScanResult], is_last_look: bool) -> Option<Conclusion> {
         self.examined.extend(leads.iter().map(|lead| lead.id));
+        self.try_unpinned_orders().await;
         self.follow(leads, 1).await;
         if !is_last_look || !self.cases.is_empty() {
             return None;
@@ -131,17 +134,31 @@ impl<'s, 'a> Investigation<'s, 'a> {
         })
     }
 
+    /// An order that is left to chance would make any other variable look guilty now and then, so it goes first.
+    async fn try_unpinned_orders(&mut self) {
+        let failure = self.prober.session.results.of(self.test()).find_map(|it| it.outcome().failure().cloned());
+        if let Some(want) =
+            failure.filter(|_| !std::mem::replace(&mut self.has_tried_orders, true)).as_ref().map(Want::like)
+        {
+            let variation = search::by_order_seed(&mut self.prober, &want).await;
+            self.try_case(variation, &want).await;
+        }
+    }
+
     async fn follow(&mut self, leads: &[ScanResult], tries: u32) {
         for lead in leads {
             let Some(failure) = lead.outcome().failure() else { continue };
             let (trial, prober) = (lead.trial(), &mut self.prober);
             let is_the_noise = prober.noise.as_ref().is_some_and(|noise| noise.signature == failure.signature);
-            let sways_a_race = |it: &Setting| matches!(it.cause(), Cause::Timing | Cause::Parallel | Cause::Race);
+            let sways_chance = |it: &Setting| {
+                use Cause::{AddressOrder, FileTime, MapOrder, Parallel, Race, Timing};
+                matches!(it.cause(), Timing | Parallel | Race | AddressOrder | MapOrder | FileTime)
+            };
             // Order leads, and workers add nothing to it.
             let is_polluted = self.cases.iter().any(|case| case.factor.cause() == Cause::Polluted);
             if prober.is_upset_by(trial)
                 || trial.parallel.is_some() && is_polluted
-                || is_the_noise && !trial.conditions.iter().any(sways_a_race)
+                || is_the_noise && !trial.conditions.iter().any(sways_chance)
                 || self.cases.iter().any(|case| case.accounts_for(lead))
             {
                 continue;
@@ -158,6 +175,10 @@ impl<'s, 'a> Investigation<'s, 'a> {
         let passes = simplest_first(session.results.of(test).filter(|result| result.outcome().passed()), test);
         if failure.kind == FailureKind::Hang && passes.is_empty() {
             return Some(Conclusion::Unclear { failure, alone: self.prober.alone, why: Doubt::NeverFinished });
+        }
+        self.try_unpinned_orders().await;
+        if !self.cases.is_empty() {
+            return None;
         }
         let mut variation = search::by_seed(&mut self.prober).await;
         if variation.is_none()
@@ -221,6 +242,7 @@ impl<'s, 'a> Investigation<'s, 'a> {
         announce(prober.session, &case, &mut announced);
         if case.is_proven() {
             case.leak = explain::leak(prober, &case).await;
+            case.details = describe::details(prober, &case).await;
         }
         if screen::can_share(&case) {
             scan::after_culprits(prober.session, &case).await;

@@ -7,6 +7,7 @@ use crate::hunt::allowance::Allowance;
 use crate::hunt::case::{Case, Factor, Want};
 use crate::hunt::prober::Prober;
 use crate::hunt::scan_results::ScanResult;
+use crate::hunt::variables;
 use crate::shrink::shrink;
 use crate::{Cause, Dimension, Failure, Parallel, Pause, Setting, TestId, Trial};
 
@@ -62,6 +63,19 @@ pub async fn by_seed(prober: &mut Prober<'_, '_>) -> Option<Trial> {
         .clamp(4, 40);
     let trials: Vec<_> = (1..=seeds).map(|seed| base.under(&[Setting::RandomSeed(seed)])).collect();
     prober.first_showing(&trials, &Want::Pass).await
+}
+
+/// For a test that was seen to depend on an order which is left to chance: a seed that fails it, if another does not.
+pub async fn by_order_seed(prober: &mut Prober<'_, '_>, want: &Want) -> Option<Trial> {
+    let (session, base) = (prober.session, prober.base());
+    let seeds = variables::tried(session, session.observed(prober.test).order_seeds());
+    let trials: Vec<_> = seeds.into_iter().map(|seed| base.under(&[seed])).collect();
+    let affordable = session.allowance(Allowance::OtherSeeds).div_duration_f64(session.cost(&base)) as usize;
+    let scanned = session.results.failures(prober.test).map(|it| it.trial().clone()).filter(|it| trials.contains(it));
+    let likeliest: Vec<_> = scanned.chain(trials.iter().take(affordable.max(8)).cloned()).collect();
+    let failing = prober.first_showing(&likeliest, want).await?;
+    let (trials, _) = trials.split_at(trials.len().min(affordable.max(8)));
+    prober.first_showing(trials, &Want::Pass).await.map(|_| failing)
 }
 
 /// For a test that fails when pinned. Where a setting alone makes it pass, no other test needs to be named.

@@ -4,7 +4,7 @@ use crate::hunt::case::Want;
 use crate::hunt::moments;
 use crate::hunt::prober::Prober;
 use crate::shrink::shrink;
-use crate::{Listing, Setting, Trial};
+use crate::{Boundary, Setting, Trial};
 
 /// `context` under as few of `settings` as give what is wanted. All of them together are known to.
 pub async fn fewest_settings(
@@ -41,11 +41,24 @@ fn doubt(prober: &Prober, setting: &Setting, want: &Want) -> u8 {
         Setting::HashSeed(_) => 4,
         _ if !alike.all(|result| result.trial().conditions.moves(setting)) => 5,
         Setting::Clock(_) if seen.reads_clock => 1,
+        Setting::Variable(name, _) if seen.reads_variables.contains(name) => 1,
         Setting::Listing(_) if seen.lists_directories => 1,
         Setting::Timezone(_) | Setting::Race | Setting::Procs(_) => 2,
         Setting::Locale(_) => 3,
         _ => 5,
     }
+}
+
+/// A test that a new second breaks fails far more often than one that needs midnight.
+pub async fn commonest(prober: &mut Prober<'_, '_>, trial: Trial, want: &Want) -> Trial {
+    let second = |setting: &Setting| match setting.clone() {
+        Setting::Tick { at, passes, .. } => {
+            Some(trial.under(&[Setting::Tick { boundary: Boundary::Second, at, passes }]))
+        }
+        _ => None,
+    };
+    let commoner = Vec::from_iter(trial.conditions.iter().find_map(second));
+    prober.first_showing(&commoner, want).await.unwrap_or(trial)
 }
 
 /// `trial` with one setting at its harmless value. Where flakelab itself provokes, that is a placebo: the same
@@ -54,18 +67,17 @@ pub async fn neutralised(prober: &mut Prober<'_, '_>, trial: &Trial, setting: &S
     let neutral = match setting {
         Setting::Clock(_) if *want == Want::Pass => Some(Setting::Clock(prober.session.options.now.timestamp())),
         Setting::Clock(moment) => Some(Setting::Clock(moments::placebo(*moment))),
-        Setting::StartDelay(_) => Some(Setting::StartDelay(0)),
-        Setting::WakeDelay(_) => Some(Setting::WakeDelay(0)),
-        Setting::Listing(own) => {
-            let others = [Listing::Sorted, Listing::Reversed, Listing::Scrambled].into_iter().filter(|it| it != own);
-            for other in others.map(|other| trial.under(&[Setting::Listing(other)])) {
+        _ if !setting.peers().is_empty() => {
+            let mut peers = setting.peers();
+            peers.retain(|peer| peer != setting);
+            for other in peers.into_iter().map(|peer| trial.under(&[peer])) {
                 if !prober.shows(&other, want, 1).await {
                     return other;
                 }
             }
             None
         }
-        _ => setting.pinned(),
+        _ => setting.placebo().or_else(|| setting.pinned()),
     };
     neutral.map_or_else(|| trial.without(setting), |neutral| trial.under(&[neutral]))
 }

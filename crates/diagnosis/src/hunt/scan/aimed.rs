@@ -1,12 +1,14 @@
 //! Extra trials for the few tests that were seen to do what calls for them.
 
+use std::time::Duration;
+
 use super::orders;
 use super::step::Step;
 use crate::hunt::allowance::Allowance;
 use crate::{Cause, Dimension, Setting, Trial};
 
-/// The most that a test's threads are held back. A busy CI machine stalls a thread this long.
-const THREAD_DELAY: u32 = 250;
+const TURNS: Duration = Duration::from_millis(10);
+const RACE_RUNS: u32 = 20;
 
 /// Runs the tests that write files again, on what they left.
 pub async fn second_runs(step: Step<'_, '_>) {
@@ -25,17 +27,40 @@ pub async fn second_runs(step: Step<'_, '_>) {
     }
 }
 
-pub async fn late_threads(step: Step<'_, '_>) {
+/// A thread that a test leaves asleep wakes in whichever later test is running then.
+pub async fn left_threads(step: Step<'_, '_>) {
     let session = step.session;
-    if !session.tries(Dimension::Timing, Cause::Timing) {
+    let leavers: Vec<_> = session.suite.ids().filter(|&test| session.observed(test).leaves_thread).collect();
+    if leavers.is_empty() || !session.tries(Dimension::Timing, Cause::Timing) {
         return;
     }
-    let tests = orders::by_worth(session, session.judged_with(|seen| seen.uses_threads));
-    let delays = [Setting::StartDelay(THREAD_DELAY), Setting::WakeDelay(THREAD_DELAY)];
-    let trials = tests.into_iter().flat_map(|test| delays.clone().map(|delay| Trial::of([test]).under(&[delay])));
-    // The other jobs keep the cores busy meanwhile.
-    let (allowance, width) = (session.allowance(Allowance::LateThreads), session.options.jobs.div_ceil(2));
-    step.record_within(allowance, width, trials, (Dimension::Timing, "late threads")).await
+    let allowance = session.own_part(Allowance::LeftThreads);
+    let mut leavers = orders::affordable(session, orders::sampled(session, leavers), allowance / 2);
+    let mut others = orders::sampled(session, session.judged.clone());
+    others.retain(|test| !leavers.contains(test));
+    // The threads get a turn before each line of a test.
+    let mut tests = orders::affordable_at(others.clone(), allowance, |test| session.duration(test) + TURNS);
+    session.leave_untried(Dimension::Timing, "left-over threads", others.len() - tests.len());
+    tests.sort_unstable();
+    leavers.sort_unstable();
+    if !tests.is_empty() {
+        step.record(Trial::of(tests).after(&leavers).under(&[Setting::LeftThreads(true)])).await;
+    }
+}
+
+/// The race detector sees only the races that one schedule brings about.
+pub async fn more_race_runs(step: Step<'_, '_>) {
+    let session = step.session;
+    if !session.tries(Dimension::Parallel, Cause::Race) {
+        return;
+    }
+    let is_watched = !session.suite.ruled_out.contains(&Cause::Timing);
+    let tests = orders::by_worth(session, session.judged_with(|seen| seen.uses_threads || !is_watched));
+    let allowance = session.allowance(Allowance::RaceRuns);
+    let mut tests = orders::affordable(session, tests, allowance / RACE_RUNS / 2);
+    tests.sort_unstable();
+    let runs = (0..RACE_RUNS).filter(|_| !tests.is_empty()).map(|_| Trial::of(tests.clone()).under(&[Setting::Race]));
+    step.ration(allowance, 1, runs, async |trial| step.record(trial).await).await;
 }
 
 /// Finds a test that needs any one of many others before it, which few orders would show.

@@ -2,18 +2,23 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::stream::{self, StreamExt};
 use rand::RngExt;
 
-use super::orders;
 use super::step::Step;
+use super::{leaks, orders};
 use crate::hunt::allowance::Allowance;
 use crate::hunt::session::{Purpose, Session};
-use crate::{Cause, Dimension, Probe, Setting, TestId, Trial};
+use crate::{Cause, Dimension, Probe, Setting, TestId, TestResult, Trial};
 
 const STRETCH: Duration = Duration::from_millis(500);
 /// A test that got fewer is reported as untried.
 const ENOUGH: u32 = 100;
+/// For a test that draws its data.
+const DATA_SEEDS: u32 = 1_500;
+/// These miss a leak of 1 draw in 8 one time in 200.
+const LEAK_SEEDS: u32 = 40;
 
 /// Some of one test's seeds.
 #[derive(Clone, Copy)]
@@ -30,7 +35,9 @@ pub async fn many_seeds(step: Step<'_, '_>) {
     }
     let first = session.rng(Purpose::Draws).random_range(10_000..90_000);
     let mut stretches = Vec::new();
-    for (test, seeds) in share_out(session) {
+    let data = share_out(session, true, Allowance::RareDraws, session.effort.random_seeds.max(DATA_SEEDS));
+    let others = share_out(session, false, Allowance::RepeatedDraws, session.effort.random_seeds);
+    for (test, seeds) in data.into_iter().chain(others) {
         // Short stretches spread a slow test's seeds over the jobs.
         let time = STRETCH.max(session.cost(&Trial::of([test])) * 4);
         let most = (time.div_duration_f64(session.duration(test)) as u32).max(10);
@@ -45,6 +52,36 @@ pub async fn many_seeds(step: Step<'_, '_>) {
     let trials = rounds.flat_map(|nth| left.iter().filter(move |it| nth < it.count).map(move |it| it.trial(nth)));
     let allowance = session.allowance(Allowance::SeparateDraws);
     step.record_within(allowance, session.options.jobs, trials, (Dimension::Seed, "all of its random seeds")).await
+}
+
+/// A test that leaks only for some draws has probably not been seen to leak. The suite runs after it when it does.
+pub async fn rare_leaks(step: Step<'_, '_>) {
+    let session = step.session;
+    if !session.tries(Dimension::Seed, Cause::Random) || !session.tries(Dimension::Order, Cause::Polluted) {
+        return;
+    }
+    let drawing = session.suspects.clone().filter(|&test| session.observed(test).draws_data).collect();
+    let allowance = session.allowance(Allowance::RareLeaks);
+    let cost = |test| session.duration(test) * LEAK_SEEDS;
+    let watch = async |test: TestId| {
+        let each = (1..=LEAK_SEEDS).map(Setting::RandomSeed).collect();
+        let run = step.run(&Trial { each, probe: Probe::Watch, ..Trial::of(vec![test; LEAK_SEEDS as usize]) }).await;
+        let known = &session.observed(test).leaks;
+        let is_new =
+            |it: &TestResult| it.observations.iter().flat_map(|seen| &seen.leaks).any(|it| !known.contains(it));
+        let seeds = (1..).zip(&run.results).filter(|(_, result)| is_new(result)).map(|(seed, _)| seed);
+        for seed in seeds.take(2).collect::<Vec<_>>() {
+            let followers = leaks::followers(session, Allowance::LeakerRoundSample);
+            step.record(leaks::trial(session, &[test], followers).under(&[Setting::RandomSeed(seed)])).await;
+        }
+    };
+    let set_up = |test| session.cost(&Trial::of([test]).probing(Probe::Watch)) * 5;
+    join_all(
+        orders::affordable_at(orders::sampled(session, drawing), allowance, |it| cost(it) + set_up(it))
+            .into_iter()
+            .map(watch),
+    )
+    .await;
 }
 
 impl Stretch {
@@ -76,9 +113,9 @@ async fn in_one_process(step: &Step<'_, '_>, stretch: Stretch) -> Stretch {
 }
 
 /// Shares the allowance equally, passing what the quick tests do not need on to the slower ones.
-fn share_out(session: &Session) -> Vec<(TestId, u32)> {
-    let mut left = session.allowance(Allowance::RepeatedDraws);
-    let drawing = orders::by_worth(session, session.judged_with(|seen| seen.draws));
+fn share_out(session: &Session, is_data: bool, allowance: Allowance, most: u32) -> Vec<(TestId, u32)> {
+    let mut left = session.allowance(allowance);
+    let drawing = orders::by_worth(session, session.judged_with(|seen| seen.draws && seen.draws_data == is_data));
     // Setting a trial up must not take more than the seeds do.
     let alone = |test| session.cost(&Trial::of([test]));
     let mut tests = orders::affordable_at(drawing.clone(), left, |test| alone(test) * 2 + session.overhead() * 2);
@@ -87,7 +124,7 @@ fn share_out(session: &Session) -> Vec<(TestId, u32)> {
     let mut shares = Vec::new();
     for (done, &test) in tests.iter().enumerate() {
         let share = (left / (tests.len() - done) as u32).saturating_sub(alone(test));
-        let seeds = (share.div_duration_f64(session.duration(test)) as u32).clamp(1, session.effort.random_seeds);
+        let seeds = (share.div_duration_f64(session.duration(test)) as u32).clamp(1, most);
         left = left.saturating_sub(alone(test) + session.duration(test) * seeds);
         shares.push((test, seeds));
     }

@@ -152,7 +152,7 @@ fn batches(session: &Session) -> Vec<Vec<TestId>> {
     batches.into_iter().map(|(tests, _)| tests).chain((!crowded_out.is_empty()).then_some(crowded_out)).collect()
 }
 
-fn followers(session: &Session, allowance: Allowance) -> Vec<TestId> {
+pub fn followers(session: &Session, allowance: Allowance) -> Vec<TestId> {
     let tests = orders::sampled(session, session.judged.clone());
     let mut tests = orders::affordable(session, tests, session.own_part(allowance));
     tests.sort_unstable();
@@ -160,7 +160,7 @@ fn followers(session: &Session, allowance: Allowance) -> Vec<TestId> {
 }
 
 /// The leakers, then the other tests, with those that were seen to change the same state at the end.
-fn trial(session: &Session, leakers: &[TestId], mut others: Vec<TestId>) -> Trial {
+pub fn trial(session: &Session, leakers: &[TestId], mut others: Vec<TestId>) -> Trial {
     let leaked: HashSet<_> = leakers.iter().flat_map(|&test| session.observed(test).leaks.clone()).collect();
     let cleaners = changers(session, &leaked);
     let leakers_set: HashSet<_> = leakers.iter().collect();

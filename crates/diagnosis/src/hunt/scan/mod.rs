@@ -8,10 +8,12 @@ mod leaks;
 mod never_passed;
 mod orders;
 mod overlaps;
+mod provoke;
+mod starts;
 mod step;
 mod sweeps;
 
-use futures::future::{join, join3, join4};
+use futures::future::{join, join3, join4, join5};
 
 pub use self::baseline::{baseline, forks_disagree};
 pub use self::exposure::after_culprits;
@@ -35,10 +37,18 @@ async fn all_at_once(session: &Session<'_>) {
     let step = |allowance| Step::new(session, allowance);
     let reported = sweeps::reported_orders(step(None));
     let first_sweep = step(None);
-    let threads = aimed::late_threads(step(Some(LateThreads)));
+    let threads = provoke::late_workers(step(Some(LateWorkers)));
     let first_leak_run = step(Some(AfterLeakers));
     let (other_sweeps, overlaps) = (step(None), step(Some(Overlaps)));
     let draws = draws::many_seeds(step(Some(RepeatedDraws)));
+    let provoked = join5(
+        provoke::stalls(step(None)),
+        provoke::ticks(step(None)),
+        provoke::order_seeds(step(None)),
+        aimed::left_threads(step(None)),
+        aimed::more_race_runs(step(None)),
+    );
+    let (starts, rare_leaks) = (starts::further_starts(step(None)), draws::rare_leaks(step(None)));
     let (rounds, pairs) = (step(Some(LeakerRounds)), step(Some(StraightAfter)));
     let second_runs = aimed::second_runs(step(Some(SecondRuns)));
     let alone = step(Some(Alone));
@@ -60,7 +70,7 @@ async fn all_at_once(session: &Session<'_>) {
         let leaks = join(leaks::without_cleaners(rounds), leaks::straight_after(pairs));
         join3(leaks, overlaps::forced(overlaps), aimed::each_alone(alone)).await
     };
-    join3(reported, by_order, join4(threads, others, draws, second_runs)).await;
+    join5(reported, by_order, join4(threads, others, draws, second_runs), provoked, join(starts, rare_leaks)).await;
 }
 
 /// The named tests may flip without all the others, which is much quicker to find.
@@ -70,13 +80,20 @@ async fn cheapest_first(session: &Session<'_>) {
     sweeps::reported_orders(step(None)).await;
     sweeps::judged_alone(step(None)).await;
     draws::many_seeds(step(Some(RepeatedDraws))).await;
+    provoke::order_seeds(step(None)).await;
     sweeps::judged_under_conditions(step(None)).await;
     step(None).record_all(sweeps::plan(session)).await;
     leaks::after_leakers(step(Some(AfterLeakers))).await;
     leaks::without_cleaners(step(Some(LeakerRounds))).await;
     leaks::straight_after(step(Some(StraightAfter))).await;
     aimed::second_runs(step(Some(SecondRuns))).await;
-    aimed::late_threads(step(Some(LateThreads))).await;
+    draws::rare_leaks(step(None)).await;
+    provoke::late_workers(step(Some(LateWorkers))).await;
+    provoke::stalls(step(None)).await;
+    provoke::ticks(step(None)).await;
+    aimed::left_threads(step(None)).await;
+    aimed::more_race_runs(step(None)).await;
+    starts::further_starts(step(None)).await;
     overlaps::forced(step(Some(Overlaps))).await;
     aimed::each_alone(step(Some(Alone))).await;
 }

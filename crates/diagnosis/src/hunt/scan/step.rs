@@ -10,7 +10,7 @@ use tracing::debug;
 
 use crate::hunt::allowance::Allowance;
 use crate::hunt::session::Session;
-use crate::{Dimension, Parallel, Priority, Run, SOON, Setting, Trial};
+use crate::{Cause, Dimension, Parallel, Priority, Run, SOON, Setting, Trial};
 use flakelab_common::add_new;
 
 /// So many new failures, if they are most of a run, say more about the suite than about single tests.
@@ -147,7 +147,8 @@ fn accept(session: &Session, trial: &Trial, run: &Run) -> Result<(), Vec<Trial>>
     let lost = run.uncollected.iter().find(|lost| known.iter().all(|known| known.unit != lost.unit));
     if !broke_most && lost.is_none() {
         let is_whole = trial.tests.len() >= session.suspects.len();
-        if is_whole && trial.parallel.is_none() && !trial.conditions.contains(&Setting::Race) {
+        let is_special = |it: &Setting| matches!(it.cause(), Cause::Race | Cause::Timing);
+        if is_whole && !trial.fresh && trial.parallel.is_none() && !trial.conditions.iter().any(is_special) {
             add_new(&mut session.backgrounds.borrow_mut(), [trial.conditions.clone()]);
         }
         return Ok(());

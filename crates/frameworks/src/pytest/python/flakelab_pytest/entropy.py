@@ -15,18 +15,24 @@ from typing import Any, Callable
 
 import pytest
 
-from . import imports, setup
+from . import frames, imports, setup
 
 _seed_instance = random.Random.seed
 #: More unseeded generators than this at import are left to the import-time seed.
 MOST_GENERATORS = 16
+#: What was drawn: nothing, only tokens or what a library needs for itself, or test data.
+NOTHING, OTHER, DATA = range(3)
+_DRAWS_DATA = {"random", "numpy", "faker", "factory", "hypothesis", "mimesis", "polyfactory", "model_bakery"}
 
 
 class Generator:
     """A generator that outlives tests."""
 
-    def __init__(self, owner: str, seed: Callable[[int], object], state: Callable[[], object]) -> None:
+    def __init__(
+        self, owner: str, seed: Callable[[int], object], state: Callable[[], object], kind: int = DATA
+    ) -> None:
         self.owner = owner
+        self._kind = kind
         # Two generators must not repeat each other, whichever others happen to be imported.
         self._salt = zlib.crc32(f"{owner}:{sum(other.owner == owner for other in _generators)}".encode())
         _generators.append(self)
@@ -46,11 +52,11 @@ class Generator:
     def forget_start(self) -> None:
         self._start = None
 
-    def has_drawn(self) -> bool:
-        return self._start is not None and self._start != self.state()
+    def has_drawn(self) -> int:
+        return self._kind if self._start is not None and self._start != self.state() else NOTHING
 
     def before_seeding(self) -> None:
-        _stream.drew |= self.has_drawn()
+        _stream.drew = max(_stream.drew, self.has_drawn())
         self.forget_start()
         if not self.is_seeded_by_suite:
             self._state_before_seeding = self.state()
@@ -65,7 +71,8 @@ class _Stream:
     def __init__(self) -> None:
         self.seed = 0
         self.source: random.Random | None = None
-        self.drew = False
+        self.drew = NOTHING
+        self.tokens = 0
         self.is_watched = True
         self.is_collecting = True
         self.process = setup.real.getpid()
@@ -84,10 +91,15 @@ def start(seed: int, key: str) -> None:
         generator.start(_stream.seed)
 
 
-def has_drawn() -> bool:
+def position() -> object:
+    """Changes with every draw."""
+    return _stream.tokens, [generator.state() for generator in _generators]
+
+
+def has_drawn() -> int:
     """Since the last call."""
-    drew = _stream.drew or any(generator.has_drawn() for generator in _generators)
-    _stream.drew = False
+    drew = max(_stream.drew, *(generator.has_drawn() for generator in _generators))
+    _stream.drew = NOTHING
     for generator in _generators:
         generator.forget_start()
     return drew
@@ -105,18 +117,29 @@ def begin_trial(is_watched: bool) -> None:
     has_drawn()
 
 
-def is_seeded_by_suite() -> bool:
-    return _generators[0].is_seeded_by_suite
+def is_seeded_by_suite(generator: object = None) -> bool:
+    """Otherwise every test finds it seeded anew. None stands for the one of `random`."""
+    if generator is None:
+        return _generators[0].is_seeded_by_suite
+    return id(generator) not in _instances or _instances[id(generator)].is_seeded_by_suite
 
 
 def _urandom(size: int) -> bytes:
     # Processes that a test forks must not all draw the same bytes.
     if setup.real.getpid() != _stream.process or size <= 0:
         return bytes(setup.real.urandom(size))
-    _stream.drew |= not _stream.is_collecting or _is_called_by_project()
+    _stream.tokens += 1
+    if not _stream.is_collecting or _is_called_by_project():
+        _stream.drew = max(_stream.drew, OTHER if _is_for_a_token() else DATA)
     if _stream.source is None:
         _stream.source = random.Random(_stream.seed + 2**32)
     return _stream.source.getrandbits(8 * size).to_bytes(size, "little")
+
+
+def _is_for_a_token() -> bool:
+    """NumPy seeds a new generator this way."""
+    frame: Any = sys._getframe(2)
+    return bool(frame.f_code.co_name != "getrandbits")
 
 
 def _is_called_by_project() -> bool:
@@ -135,8 +158,16 @@ def _seed_any_instance(self: random.Random, a: Any = None, version: int = 2) -> 
         creator = caller.f_globals.get("__name__", "") if caller else ""
         # Temporary names have to stay unique, and no test depends on them.
         a = None if creator == "tempfile" else _urandom(16)
-        if a and _stream.is_collecting and len(_generators) < MOST_GENERATORS and id(self) not in _instances:
-            _instances[id(self)] = Generator(creator, functools.partial(_seed_instance, self), self.getstate)
+        is_data = creator.partition(".")[0] in _DRAWS_DATA or bool(caller and frames.is_own(caller))
+        # Hypothesis makes its one generator when it is first used.
+        outlives_tests = _stream.is_collecting or creator.startswith("hypothesis.core")
+        if a and outlives_tests and len(_generators) < MOST_GENERATORS and id(self) not in _instances:
+            seed, kind = functools.partial(_seed_instance, self), DATA if is_data else OTHER
+            _instances[id(self)] = generator = Generator(creator, seed, self.getstate, kind)
+            if not _stream.is_collecting:
+                return generator.start(_stream.seed)
+        elif a and is_data and not _stream.is_collecting:
+            _stream.drew = DATA
     _seed_instance(self, a, version)
 
 
@@ -195,5 +226,5 @@ class WhileCollecting:
             start(setup.IMPORT_SEED, collector.nodeid)
 
     def pytest_collection_finish(self) -> None:
-        WhileCollecting.drew = has_drawn()
+        WhileCollecting.drew = bool(has_drawn())
         finish_collecting()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Container, Iterator, NamedTuple
 
 import pytest
 
@@ -69,7 +69,7 @@ class Builds:
             self._has_costly = True
             self.seconds, self.idle = self.seconds + build.seconds, self.idle + build.idle
 
-    def needs_of(self, item: Any, drawing: set[str]) -> dict[str, Any]:
+    def needs_of(self, item: Any, drawing: Container[str]) -> dict[str, Any]:
         """What the costly fixtures of a running test take, and which fixtures can be built early for it."""
         used = self._wide_fixtures(item) if self._has_costly else []
         costly = [it for it in used if self._builds[it].seconds >= COSTLY_SECONDS]

@@ -10,9 +10,11 @@ from typing import Any, Generator, Iterator, Sequence
 
 import pytest
 
-from . import channel, entropy, preload, resources
+from . import channel, entropy, preload, resources, variables
 from .fixtures import Builds, Stopwatch
+from .provoke import addresses, clock, workers
 from .services import Services
+from .sets import files_with_sets
 from .setup import real
 from .state.change import is_alike
 from .state.snapshot import Snapshot
@@ -25,7 +27,8 @@ SHORTEST_WAIT = 0.003
 
 
 class Observations:
-    def __init__(self, drawing_fixtures: set[str]) -> None:
+    def __init__(self, session: pytest.Session, drawing_fixtures: dict[str, bool]) -> None:
+        self._files_with_sets = files_with_sets(session)
         self._drawing_fixtures = drawing_fixtures
         self._seen: dict[str, Any] = {}
         #: By resource: whether it existed before this test first changed it, or None if it was only read.
@@ -42,14 +45,15 @@ class Observations:
         events["socket.connect"] = self._services.connect
         events["subprocess.Popen"] = self._start_program
         resources.listen(self._use, events)
-        threading.setprofile(self._in_new_thread)
+        workers.install()
+        addresses.install()
         # Only now, or listening would count as the first test's leak.
         self._state = Snapshot("project")
         self._state.follow_imports()
 
-    def _in_new_thread(self, *_: object) -> None:
-        sys.setprofile(None)
-        self._seen["uses_threads"] = True
+    def _on_worker(self, child: int | None) -> None:
+        self._seen["workers"] = self._seen.get("workers", 0) + 1
+        self._seen["uses_threads"] = self._seen.get("uses_threads") or child is None
         self._builds.escapes += 1
 
     def _list_directory(self, *_: object) -> None:
@@ -72,15 +76,26 @@ class Observations:
         self._seen, self._used = {}, {}
         self._builds.seconds = self._builds.idle = 0.0
         services, stopwatch = self._services.reading(), Stopwatch()
-        yield
+        threads, points = threading.enumerate(), self._seen.setdefault("points", [])
+        variables.take()
+        with workers.listening(self._on_worker), addresses.watched(self._seen), clock.watched(points):
+            yield
         idle = stopwatch.read()[1] - self._builds.idle
         seen, used = self._seen, self._used
         self._seen, self._used = {}, {}
         fixtures = getattr(item, "fixturenames", ())
         holds = [resource for resource, existed in used.items() if existed is not None]
         files = [(name, used[name], not used[name]) for name in holds if _exists(name) != used[name]]
+        drew, in_fixtures = (
+            entropy.has_drawn(),
+            [self._drawing_fixtures[it] for it in fixtures if it in self._drawing_fixtures],
+        )
         seen.update(
-            draws=entropy.has_drawn() or not self._drawing_fixtures.isdisjoint(fixtures),
+            draws=bool(drew or in_fixtures),
+            draws_data=drew == entropy.DATA or any(in_fixtures),
+            uses_sets=str(item.path) in self._files_with_sets,
+            reads_variables=variables.take(),
+            leaves_thread=any(_will_wake(thread) for thread in threading.enumerate() if thread not in threads),
             uses_service=self._services.was_used_since(services) or not self._services.fixtures.isdisjoint(fixtures),
             writes_files=seen.get("writes_files") or any(resource.startswith("file ") for resource in holds),
             reaches_outside=any(resource.startswith(OUTSIDE) for resource in holds),
@@ -139,6 +154,11 @@ class Observations:
         if self._services.was_used_since(services):
             self._services.fixtures.add(fixturedef.argname)
         self._state.follow_fixture(fixturedef, outcome)
+
+
+def _will_wake(thread: threading.Thread) -> bool:
+    frame = sys._current_frames().get(thread.ident or 0)
+    return frame is not None and not workers.waits_for_good(frame, patience=5)
 
 
 def _exists(resource: str) -> bool:

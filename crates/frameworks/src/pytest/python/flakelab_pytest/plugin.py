@@ -13,7 +13,7 @@ from typing import Any, Generator
 import pytest
 from _pytest.assertion import rewrite
 
-from . import bytecode, channel, entropy, neutralise, setup
+from . import bytecode, channel, entropy, neutralise, setup, variables
 from .relay import Failures, Relay
 
 #: A command with more tests checks many victims at once, and is not one that is printed.
@@ -27,6 +27,7 @@ if setup.MODE == "observe":
         del os.environ["PYTEST_ADDOPTS"]
 else:
     entropy.install()
+    variables.install()
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -66,6 +67,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
     bytecode.finish_collecting()
+    variables.finish_collecting()
     neutralise.long_output(session.config)
     if setup.MODE == "observe" and len(session.items) > _MOST_TRACEBACKS:
         neutralise.tracebacks()

@@ -1,21 +1,36 @@
-"""Talks to the library that flakelab preloads, which answers to clock ids that no kernel has."""
+"""Calls the library that flakelab preloads. Without it, every call does nothing and gives 0."""
 
 from __future__ import annotations
 
-import functools
-import time
-
-
-def _question(number: int) -> functools.partial[float]:
-    return functools.partial(time.clock_gettime, 0x464C0000 + number)
-
+from typing import Callable
 
 try:
-    _question(1)()
-    IS_LOADED = True
-except (OSError, OverflowError):
+    import ctypes
+
+    _library = ctypes.PyDLL(None)
+    IS_LOADED = hasattr(_library, "flakelab_reset_clock")
+except (ImportError, OSError):
     IS_LOADED = False
 
-clock_reads, connections, stay_near_the_moment, sends = (
-    _question(number) if IS_LOADED else functools.partial(float) for number in (1, 2, 3, 4)
-)
+
+def _function(name: str, arguments: int = 0) -> Callable[..., int]:
+    if not IS_LOADED:
+        return lambda *_: 0
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arguments)((f"flakelab_{name}", _library))
+
+
+clock_reads, connections, sends, reset_clock = map(_function, ("clock_reads", "connections", "sends", "reset_clock"))
+skip, approach, reach, wake, file_tick = (_function(it, 1) for it in ("skip", "approach", "reach", "wake", "file_tick"))
+_listen = _function("listen", 2)
+_listeners: list[object] = []
+
+
+def listen_to_clocks(listener: Callable[[bool], None] | None) -> None:
+    """Calls it just after each read in the main thread, with whether that was of the time of day."""
+    if IS_LOADED and listener:
+        # The one before may still be running.
+        _listeners[:] = [*_listeners[-1:], ctypes.PYFUNCTYPE(None, ctypes.c_int)(listener)]
+        addresses = (ctypes.cast(it, ctypes.c_void_p).value for it in (_listeners[-1], _library.Py_AddPendingCall))  # type: ignore[arg-type]
+        _listen(*addresses)
+    else:
+        _listen(0, 0)

@@ -10,8 +10,10 @@ from typing import Any, Generator
 import pytest
 
 from . import channel, setup
+from .frames import source
 
 _LONGEST_LINE = 10_000
+_MOST_FRAMES = 4
 
 
 class Failures:
@@ -35,6 +37,8 @@ class Failures:
         for file, line in own[-1:]:
             failure["signature"] += f" at {setup.relative(file)}:{line}"
             failure["location"] = {"file": setup.relative(file), "line": line or 0}
+        in_project = [frame for frame in frames if setup.is_project_file(frame[0])][-_MOST_FRAMES:]
+        failure["traceback"] = [f"{setup.relative(file)}:{line}: {source(file, line)}" for file, line in in_project]
         report.flakelab = {"failed": {**failure, "message": _first_line(call.excinfo.exconly(True))}}
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from . import channel, entropy, inheritance, preload, setup
+from . import channel, entropy, inheritance, preload, setup, variables
 from .items import Items
 from .ordering import Ordering
 from .trial import Trial
@@ -43,6 +43,7 @@ class Server:
                 "can_fork": is_contained and not is_exclusive and not inheritance.has_threads(),
                 "has_preload": preload.IS_LOADED,
                 "draws_at_import": entropy.WhileCollecting.drew,
+                "reads_at_import": list(variables.at_import),
                 "kilobytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
                 // (1024 if sys.platform == "darwin" else 1),
             },

@@ -18,6 +18,8 @@ IMPORT_SEED: int = _told["import_seed"]
 EVENTS: str = _told["events"]
 #: A test, and those of its fixtures that are to be built before any fork.
 EARLY: dict[str, Any] | None = _told["early"]
+#: The environment variables in which machines differ.
+VARIABLES: list[str] = _told["variables"]
 #: The project's root, as this trial sees it.
 ROOT = os.environ["FLAKELAB_COPY"]
 #: Where this job and the others keep what is not part of the project.
@@ -33,6 +35,11 @@ real = SimpleNamespace(
     processor_clock=time.process_time,
     times=posix.times,
     sleep=time.sleep,
+    time=time.time,
+    localtime=time.localtime,
+    listdir=posix.listdir,
+    readlink=posix.readlink,
+    kill=posix.kill,
     read=posix.read,
     write=posix.write,
     open=posix.open,

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, ContextManager, Generator, Iterator
 
 import pytest
 
-from . import entropy, neutralise, preload, setup
+from . import entropy, neutralise, provoke, setup
 from .items import Items
 from .ordering import Ordering
+from .provoke.addresses import shuffle_heap
 
 if TYPE_CHECKING:
     from typing import Protocol
@@ -25,15 +26,20 @@ class Trial:
     def accept(self, request: dict[str, Any]) -> None:
         """Does in the server, once, what would otherwise be done again in every fork."""
         self.request = request
-        self._seed: int = request["random_seed"]
+        self._settings = _merged(request["settings"])
+        self._each: dict[str, list[dict[str, Any]]] = {}
+        for (name, _), setting in zip(request["tests"], request["each"]):
+            self._each.setdefault(name, []).append(setting)
+        provoke.prepare(_merged(request["settings"] + request["each"]))
+        self._seed = 0
         self._names: dict[str, str] = {}
         self._exclusive = set(request["exclusive"])
         self._instruments: list[Instrument] = []
         self._current = ""
         probe = request["probe"]
         self._explain = probe["explain"] if isinstance(probe, dict) else None
-        #: The wide fixtures that drew random values. Only the first test to use one sees that.
-        self.drawing_fixtures: set[str] = set()
+        #: The wide fixtures that drew random values, each with whether it drew data. Only their first test sees that.
+        self.drawing_fixtures: dict[str, bool] = {}
         if self._explain:
             from .state import explain
 
@@ -58,7 +64,7 @@ class Trial:
                 if place < last_place[item]:
                     _renew(item, names.get(item))
                 if self.request["probe"] == "reseed":
-                    self._seed += 1
+                    self._settings["random_seed"] += 1
                     if not entropy.has_drawn() and place > 0:
                         break
                 if self.request["ends_at_failure"] and item is order[-1] and relay.last_failed:
@@ -72,6 +78,7 @@ class Trial:
         request = self.request
         self._names = {item.nodeid: name for name, item in tests}
         entropy.begin_trial(is_watched=request["probe"] in ("watch", "reseed"))
+        shuffle_heap()
         if request["keeps_output"]:
             session.config.option.tbstyle = "short"
         else:
@@ -79,15 +86,11 @@ class Trial:
         if request["probe"] == "watch":
             from .observations import Observations
 
-            self._add(session, Observations(self.drawing_fixtures))
+            self._add(session, Observations(session, self.drawing_fixtures))
         if self._explain and order:
             from .state.explain import Explain
 
-            self._add(session, Explain(**self._explain))
-        if request["delay"]:
-            from .threads import LateThreads
-
-            self._add(session, LateThreads(**request["delay"]))
+            self._add(session, Explain(session, **self._explain))
         if request["overlap"]:
             from .overlap import Overlap
 
@@ -107,9 +110,14 @@ class Trial:
                 )
             for instrument in self._instruments:
                 stack.enter_context(instrument.around(item))
-            preload.stay_near_the_moment()
+            own = self._each.get(self._current)
+            settings = {**self._settings, **(own.pop(0) if own else {})}
+            is_described = self.request["probe"] == "describe"
+            target = provoke.Target(item, self._current, bool(self._each), is_described, [])
+            self._seed = settings.get("random_seed", 0)
             entropy.start(self._seed, self._current)
-            yield
+            with provoke.applied(settings, target):
+                yield
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
@@ -118,8 +126,8 @@ class Trial:
             return
         entropy.start(self._seed, fixturedef.argname)
         yield
-        if entropy.has_drawn():
-            self.drawing_fixtures.add(fixturedef.argname)
+        if drew := entropy.has_drawn():
+            self.drawing_fixtures[fixturedef.argname] = drew == entropy.DATA
         entropy.start(self._seed, self._current)
 
 
@@ -137,6 +145,10 @@ class WorkerTrial(Trial):
         tests = Items(items).find(itertools.chain(self.request["tests"], *self.request["elsewhere"]))
         items[:] = [item for _, item in tests]
         self.begin(session, tests, items)
+
+
+def _merged(settings: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: value for setting in settings for name, value in setting.items()}
 
 
 @contextlib.contextmanager

@@ -40,6 +40,15 @@ class Change(NamedTuple):
         }
 
 
+class Gauge(NamedTuple):
+    """State that is reached through functions."""
+
+    read: Callable[[], Any]
+    write: Callable[[Any], object]
+    show: Callable[[Any], object] = lambda value: value
+    kind: str = "value"
+
+
 def merge_copies(changes: list[Change]) -> list[Change]:
     """A proxy and the object inside it may both keep a value. That is one change, and both have to be put back."""
     merged: dict[str, Change] = {}

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import pathlib
 import re
 import sys
 import types
-from typing import Any, Generator, Iterable, Iterator
+from typing import Any, Callable, ContextManager, Generator, Iterable, Iterator
 
 import pytest
 
 from .. import channel, setup
-from .change import Change
+from .change import UNSET, Change
+from .locate import Locator
 from .snapshot import Snapshot
 
 MOST_CHANGES = 2000
@@ -24,37 +26,57 @@ def collected_state(depth: str) -> Snapshot:
 
 
 class Explain:
-    def __init__(self, depth: str, restore: list[str], after: int) -> None:
+    def __init__(self, session: pytest.Session, imports: list[str], after: int, depth: str, action: Any) -> None:
         self._state = collected_state(depth)
         self._state.restart()
         self._state.follow_imports()
-        self._restore = set(restore)
         self._tests_left = after + 1
+        self._names: list[str]
+        self._action, self._names = next(iter(action.items())) if isinstance(action, dict) else (action, [])
         self._culprits_code: set[types.CodeType] = set()
+        self._locator = Locator(self._state, self._names, {str(item.path) for item in session.items})
+        for path in imports:
+            with self._following_culprits():
+                pytest.Module.from_parent(session, path=pathlib.Path(setup.START_DIRECTORY, path)).obj  # noqa: B018
+
+    def _following_culprits(self) -> ContextManager[None]:
+        tracers = {"list": lambda frame, *_: self._culprits_code.add(frame.f_code), "locate": self._locator.on_call}
+        return _tracing(tracers.get(self._action) or sys.gettrace())
 
     @contextlib.contextmanager
     def around(self, item: pytest.Item) -> Iterator[None]:
         self._tests_left -= 1
-        if self._restore:
-            for change in self._state.advance() if self._tests_left == 0 else ():
-                if change.name in self._restore:
-                    with contextlib.suppress(Exception):
-                        change.restore()
+        if self._tests_left != 0:
+            with self._following_culprits():
+                yield
+            return
+        changes = self._state.advance()
+        named = [change for change in changes if change.name in self._names]
+        channel.send("variables", setup.changed_variables())
+        if self._action == "list":
+            with self._listing(changes[:MOST_CHANGES], item):
+                yield
+            return
+        if self._action == "locate":
+            located = [{**change.describe(), **self._locator.lines.get(change.name, {})} for change in named]
+            channel.send("changes", {"all": located, "likely": 0})
+        for change in named:
+            with contextlib.suppress(Exception):
+                change.restore()
+        yield
+
+    @contextlib.contextmanager
+    def _listing(self, changes: list[Change], victim: pytest.Item) -> Iterator[None]:
+        described = {id(change): change.describe() for change in changes}
+        # The victim may not come back, so a first answer goes out now.
+        channel.send("changes", {"all": list(described.values()), "likely": 0})
+        code: set[types.CodeType] = set()
+        with _tracing(lambda frame, *_: code.add(frame.f_code)):
             yield
-        elif self._tests_left > 0:
-            with _noting_code(self._culprits_code):
-                yield
-        else:
-            changes = self._state.advance()
-            code: set[types.CodeType] = set()
-            described = {id(change): change.describe() for change in changes[:MOST_CHANGES]}
-            channel.send("variables", setup.changed_variables())
-            # It may not come back, so a first answer goes out now.
-            channel.send("changes", list(described.values()))
-            with _noting_code(code):
-                yield
-            ranked = _likeliest_first(changes[:MOST_CHANGES], item, _words(self._culprits_code), _words(code))
-            channel.send("changes", [described[id(change)] for change in ranked])
+        score = _scorer(victim, _words(self._culprits_code), _words(code))
+        changes.sort(key=lambda change: (-score(change), "._" in change.name))
+        likely = sum(score(change) >= 2 for change in changes)
+        channel.send("changes", {"all": [described[id(change)] for change in changes], "likely": likely})
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
@@ -62,11 +84,11 @@ class Explain:
 
 
 @contextlib.contextmanager
-def _noting_code(code: set[types.CodeType]) -> Iterator[None]:
-    tracer = sys.gettrace()
-    sys.settrace(lambda frame, *_: code.add(frame.f_code))
-    yield
+def _tracing(tracer: Any) -> Iterator[None]:
+    before = sys.gettrace()
     sys.settrace(tracer)
+    yield
+    sys.settrace(before)
 
 
 def _words(code: Iterable[types.CodeType]) -> set[str]:
@@ -75,14 +97,16 @@ def _words(code: Iterable[types.CodeType]) -> set[str]:
     return {word for it in own for word in (*it.co_names, *it.co_consts) if type(word) is str}
 
 
-def _likeliest_first(changes: list[Change], victim: pytest.Item, written: set[str], read: set[str]) -> list[Change]:
+def _scorer(victim: pytest.Item, written: set[str], read: set[str]) -> Callable[[Change], int]:
     """By how much of its name is in the code that the culprits ran, in the code that the victim ran, and in its own."""
     function = getattr(getattr(victim, "function", None), "__code__", None)
     own = {*getattr(victim, "fixturenames", ()), *_words([function] if function else [])}
 
-    def remoteness(change: Change) -> tuple[bool, int, bool]:
+    def score(change: Change) -> int:
+        if change.name.startswith("sys.modules") and change.before is UNSET:
+            return -1
         parts = re.findall(r"\w+", change.name)
-        named = sum(part in own for part in parts) + sum(2 * (parts[-1] in words) for words in (own, written, read))
-        return change.name.startswith("sys.modules"), -named, "._" in change.name
+        named = sum(part in own for part in parts) + sum(2 * (change.target in words) for words in (own, written, read))
+        return named + 2 * (change.kind not in ("value", "cache"))
 
-    return sorted(changes, key=remoteness)
+    return score

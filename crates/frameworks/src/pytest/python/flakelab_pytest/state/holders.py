@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import contextvars
 import functools
 import gc
+import itertools
+import random
 import threading
 import types
 from typing import Any, Collection, Iterable, Iterator
 
+from .. import entropy
 from .change import UNSET, Change, Text, is_alike, is_same, show, type_module
 
 #: Bookkeeping by Python and pytest, which no test relies on.
@@ -176,17 +178,30 @@ class Cache(Holder):
             yield Change(f"{self.name} (cache)", before, after, self.owner.cache_clear, self.target, "cache")
 
 
-class ContextValue(Holder):
+class Position(Holder):
+    """A generator of random values that the suite has seeded, a counter or a generator function's."""
+
     def read(self) -> Any:
-        try:
-            return self.owner.get()
-        except LookupError:
-            return UNSET
+        if type(self.owner) is types.GeneratorType:
+            frame = self.owner.gi_frame
+            return frame and (frame.f_lasti, show(dict(frame.f_locals), 1))
+        return repr(self.owner) if type(self.owner) is itertools.count else random.Random.getstate(self.owner)
 
     def changes(self) -> Iterator[Change]:
-        if not is_same(self.held, self.read()):
-            restore = functools.partial(self.owner.set, self.held)
-            yield Change(f"{self.name}.get()", self.held, self.read(), restore, self.target)
+        is_random = issubclass(type(self.owner), random.Random)
+        if (now := self.read()) != self.held and (not is_random or entropy.is_seeded_by_suite(self.owner)):
+            # Only the first kind can be wound back.
+            restore = functools.partial(random.Random.setstate, self.owner, self.held)
+            shown = [
+                f"at position {it[1][-1]}" if is_random else it if type(it) is str else it[1] if it else "exhausted"
+                for it in (self.held, now)
+            ]
+            yield Change(self.name, Text(shown[0]), Text(shown[1]), restore, self.target, "generator")
+
+
+class ThreadLocal(Attributes):
+    def changes(self) -> Iterator[Change]:
+        return (change._replace(kind="context") for change in super().changes())
 
 
 _INERT = {str, int, float, bool, bytes, complex, type(None), types.BuiltinFunctionType, types.ModuleType, property}
@@ -223,10 +238,10 @@ def parts(name: str, value: Any) -> tuple[list[Holder], list[tuple[str, Any]]]:
         return [], [(name, value.__func__)]
     if kind is _CACHE:
         return [Cache(name, value)], []
-    if kind is contextvars.ContextVar:
-        return [ContextValue(name, value)], []
+    if kind in (types.GeneratorType, itertools.count, random.Random):
+        return [Position(name, value)], []
     if issubclass(kind, threading.local):
-        return [Attributes(name, threading.local.__getattribute__(value, "__dict__"))], []
+        return [ThreadLocal(name, threading.local.__getattribute__(value, "__dict__"))], []
     if issubclass(kind, type):
         return [ClassAttributes(name, value)], []
     return _instance_parts(name, value), []

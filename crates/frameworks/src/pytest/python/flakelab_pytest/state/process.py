@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import locale
 import logging
@@ -10,21 +12,19 @@ import random
 import signal
 import socket
 import sys
+import threading
 import time
 import warnings
 from typing import Any, Callable, Iterator, NamedTuple
 
-from .. import entropy, setup
-from .change import UNSET, Change, Text
+from .. import entropy, frames, setup
+from . import leftovers, libraries
+from .change import UNSET, Change, Gauge, Text, is_same
 
 _LOGGER_DEFAULTS = {"level": 0, "disabled": False, "propagate": True, "handlers": [], "filters": []}
+#: Other gauges show these.
+_OWN_CONTEXT = {"decimal_context", "current_context", "asgiref.local"}
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
-
-
-class Gauge(NamedTuple):
-    read: Callable[[], Any]
-    write: Callable[[Any], object]
-    show: Callable[[Any], object] = lambda value: value
 
 
 def _refill(target: Any) -> Callable[[Any], None]:
@@ -46,7 +46,9 @@ def _directory() -> Any:
 
 def _gauges() -> dict[str, Gauge]:
     gauges = {
-        "os.getcwd()": Gauge(_directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path)),
+        "os.getcwd()": Gauge(
+            _directory, os.chdir, lambda path: path if path is UNSET else setup.relative(path), "working_directory"
+        ),
         "os.umask()": Gauge(_umask, os.umask, lambda mask: Text(oct(mask))),
         "sys.path": Gauge(lambda: list(sys.path), _refill(sys.path)),
         "sys.argv": Gauge(lambda: list(sys.argv), _refill(sys.argv)),
@@ -64,6 +66,7 @@ def _gauges() -> dict[str, Gauge]:
             lambda: random.getstate() if entropy.is_seeded_by_suite() else None,
             lambda state: random.seed() if state is None else random.setstate(state),
             lambda state: Text("not seeded" if state is None else f"seeded, at position {state[1][-1]}"),
+            "generator",
         ),
     }
     for number in _SIGNALS:
@@ -79,49 +82,82 @@ def _gauges() -> dict[str, Gauge]:
     return gauges
 
 
+class Readings(NamedTuple):
+    gauges: dict[str, Any]
+    environment: dict[bytes, bytes]
+    loggers: dict[tuple[str, str], Any]
+    context: dict[contextvars.ContextVar[Any], Any]
+    threads: dict[threading.Thread, bool]
+    files: dict[str, str]
+
+
 class Process:
     def __init__(self) -> None:
-        self._gauges = _gauges()
-        self._readings = self._read()
-        self._environment = _environment()
-        self._loggers = _loggers()
+        self._gauges = {**_gauges(), **libraries.gauges()}
+        self._before = self._now = self._read()
         self._modules = dict(sys.modules)
 
-    def _read(self) -> dict[str, Any]:
-        return {name: gauge.read() for name, gauge in self._gauges.items()}
+    def _read(self) -> Readings:
+        gauges = {name: gauge.read() for name, gauge in self._gauges.items()}
+        threads = dict.fromkeys(threading.enumerate(), True)
+        return Readings(
+            gauges, _environment(), _loggers(), dict(contextvars.copy_context()), threads, leftovers.files()
+        )
 
     def advance(self) -> list[Change]:
         """What has changed since the last call."""
-        readings, environment, loggers = self._read(), _environment(), _loggers()
-        changes = []
-        for key, before, after in _differences(self._environment, environment, lambda _: UNSET):
+        changes = list(self.changes())
+        self._before = self._now
+        if any(change.name.startswith("sys.modules") for change in changes):
+            self._modules = dict(sys.modules)
+        return changes
+
+    def changes(self) -> Iterator[Change]:
+        old = self._before
+        new = self._now = self._read()
+        for key, before, after in _differences(old.environment, new.environment):
             name, before, after = (value if value is UNSET else os.fsdecode(value) for value in (key, before, after))
             restore = functools.partial(_put, os.environ, name, before)
-            changes.append(Change(f"os.environ[{name!r}]", before, after, restore, name, "variable"))
-        for name, before, after in _differences(self._readings, readings, lambda _: UNSET):
+            yield Change(f"os.environ[{name!r}]", before, after, restore, name, "variable")
+        for name, before, after in _differences(old.gauges, new.gauges):
             gauge = self._gauges[name]
             shown = [gauge.show(value) for value in _without_common_items(before, after)]
-            kind, target = (
-                ("working_directory", "chdir") if name == "os.getcwd()" else ("value", name.rpartition(".")[2])
-            )
-            changes.append(Change(name, shown[0], shown[1], functools.partial(gauge.write, before), target, kind))
+            target = "chdir" if gauge.kind == "working_directory" else name.rpartition(".")[2]
+            yield Change(name, shown[0], shown[1], functools.partial(gauge.write, before), target, gauge.kind)
         for (logger, field), before, after in _differences(
-            self._loggers, loggers, lambda key: _LOGGER_DEFAULTS[key[1]]
+            old.loggers, new.loggers, lambda key: _LOGGER_DEFAULTS[key[1]]
         ):
             restore = functools.partial(_configure, logger, field, before)
-            changes.append(Change(f"logging.getLogger({logger!r}).{field}", before, after, restore, field))
+            yield Change(f"logging.getLogger({logger!r}).{field}", before, after, restore, field)
+        for variable in {**old.context, **new.context}:
+            before, after = (it.context.get(variable, UNSET) for it in (old, new))
+            if not is_same(before, after) and variable.name not in _OWN_CONTEXT:
+                restore = functools.partial(_put_in_context, variable, before)
+                yield Change(_name_of(variable), before, after, restore, variable.name, "context")
+        yield from (leftovers.thread(it) for it in new.threads if it not in old.threads)
+        yield from (leftovers.file(before, after) for _, before, after in _differences(old.files, new.files))
         if len(sys.modules) != len(self._modules) or sys.modules != self._modules:
-            for name, before, after in _differences(self._modules, sys.modules, lambda _: UNSET):
-                changes.append(
-                    Change(f"sys.modules[{name!r}]", before, after, functools.partial(_put_module, name, before), name)
+            for name, before, after in _differences(self._modules, sys.modules):
+                yield Change(
+                    f"sys.modules[{name!r}]", before, after, functools.partial(_put_module, name, before), name
                 )
-            self._modules = dict(sys.modules)
-        self._readings, self._environment, self._loggers = readings, environment, loggers
-        return changes
+
+
+def _name_of(variable: contextvars.ContextVar[Any]) -> str:
+    modules = sorted(frames.project_modules(), key=lambda names: "test" in str(names.get("__name__")))
+    own = (f"{names.get('__name__')}.{key}.get()" for names in modules for key, it in names.items() if it is variable)
+    return next(own, f"ContextVar({variable.name!r})")
+
+
+def _put_in_context(variable: contextvars.ContextVar[Any], value: Any) -> None:
+    # A variable can be unset only with the token of its first change, so it gets its default, or None.
+    with contextlib.suppress(LookupError):
+        value = contextvars.Context().run(variable.get) if value is UNSET else value
+    variable.set(None if value is UNSET else value)
 
 
 def _differences(
-    old: dict[Any, Any], new: dict[Any, Any], default: Callable[[Any], Any]
+    old: dict[Any, Any], new: dict[Any, Any], default: Callable[[Any], Any] = lambda _: UNSET
 ) -> Iterator[tuple[Any, Any, Any]]:
     for key in {**old, **new} if old != new else ():
         before, after = (values[key] if key in values else default(key) for values in (old, new))

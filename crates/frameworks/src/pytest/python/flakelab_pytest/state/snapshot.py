@@ -11,7 +11,7 @@ import types
 from typing import Any, Iterable
 
 from .. import fixtures, imports, setup
-from . import holders
+from . import holders, libraries
 from .change import UNSET, Change, merge_copies, type_module
 from .holders import Holder
 from .process import Process
@@ -36,6 +36,7 @@ class Snapshot:
         self._modules: set[str] = set()
         self._room = _MOST_VALUES[depth]
         self._index: tuple[list[Any], list[int], list[Any], list[Holder]] | None = None
+        self._peeked: tuple[int, list[Holder]] = (0, [])
         self._add_modules(list(sys.modules))
         self._walk([(f"fixture {name}", value) for name, value in fixtures.built_early.items()])
         self.restart()
@@ -60,7 +61,7 @@ class Snapshot:
                 found = list(holder.changes())
                 holder.held = holder.read()
                 changes += found
-        changes = merge_copies(changes)
+        changes = [libraries.recognise(change) for change in merge_copies(changes)]
         self._walk([(change.name, change.after) for change in changes if holders.can_hold(change.after)])
         # Importing a library is not a leak worth reporting for every test that does it first.
         return changes + [
@@ -68,6 +69,19 @@ class Snapshot:
             for change in self._process.advance()
             if not _is_import(change) or self._depth == "libraries" or _is_own(change.after) is not False
         ]
+
+    def peek(self, names: list[str]) -> dict[str, object]:
+        """The values of those that have changed since the last call of `advance`."""
+        if self._peeked[0] != len(self._holders):
+            self._peeked = (
+                len(self._holders),
+                [it for it in self._holders if any(name.startswith(it.name) for name in names)],
+            )
+        changes = list(self._process.changes())
+        for holder in self._peeked[1]:
+            with contextlib.suppress(Exception):
+                changes += holder.changes()
+        return {change.name: change.after for change in changes if change.name in names}
 
     def _possibly_changed(self) -> list[Holder]:
         """One pass at C speed over everything shows that nothing changed, which is the usual case."""
@@ -87,10 +101,12 @@ class Snapshot:
 
     def _add_modules(self, names: Iterable[str]) -> None:
         roots: list[tuple[str, Any]] = []
+        shared: list[tuple[str, Any]] = []
         for name in names:
             module = sys.modules.get(name)
             if not issubclass(type(module), types.ModuleType) or name.partition(".")[0] in _MACHINERY:
                 continue
+            shared += libraries.roots(name, _MODULE_DICT(module))
             is_watched = self._depth == "libraries" or _is_own(module)
             if (is_watched or name in _OFTEN_PATCHED) and id(module) not in self._seen:
                 self._seen[id(module)] = module
@@ -103,7 +119,7 @@ class Snapshot:
                     roots.append((name, holder))
         # An object that a test file imports is named after the module that defines it.
         roots.sort(key=lambda root: "test" in root[0])
-        self._walk([child for _, holder in roots for child in holder.children()])
+        self._walk(shared + [child for _, holder in roots for child in holder.children()])
 
     def _walk(self, roots: list[tuple[str, Any]]) -> None:
         queue = collections.deque((name, value, 1) for name, value in roots)

@@ -1,24 +1,23 @@
 //! `flakelab repro`: reading its flags, and writing them for a hunt to print.
 
+mod settings;
+
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_common::{UserError, shell};
-use flakelab_diagnosis::{
-    Collect, Conditions, Dimension, Lab, Listing, Outcome, Parallel, Pause, Run, Setting, Suite, TestId, TimeoutPolicy,
-    Trial,
-};
-use flakelab_engine::{Replay, Target, is_zone};
-use jiff::Timestamp;
+use flakelab_diagnosis::{Collect, Dimension, Lab, Outcome, Parallel, Pause, Run, Suite, TestId, TimeoutPolicy, Trial};
+use flakelab_engine::{Replay, Target};
 use serde_json::json;
 
+use self::settings::{SettingArgs, flag};
 use super::lab::{self, Bench, LabArgs, Plan};
 use crate::exit::Exit;
 use crate::output::progress::Display;
 use crate::output::{self, text};
-use crate::settings::{self, CONDITIONS};
+use crate::settings::{CONDITIONS, duration};
 
 #[derive(Args)]
 pub struct Repro {
@@ -28,6 +27,8 @@ pub struct Repro {
     json: bool,
     #[command(flatten)]
     conditions: ConditionArgs,
+    #[command(flatten)]
+    settings: SettingArgs,
     #[command(flatten)]
     lab: LabArgs,
 }
@@ -53,95 +54,15 @@ struct ConditionArgs {
     /// Run the test once before, in another process, and keep the files that it leaves
     #[arg(long)]
     second_run: bool,
-    /// Remove this path from the private copy first, such as a saved failing example
-    #[arg(long, value_name = "PATH")]
-    without: Vec<String>,
     /// Afterwards, remove the files that the tests have created outside the project
     #[arg(long)]
     clean_up: bool,
-    /// Such as Asia/Kolkata
-    #[arg(long, value_name = "ZONE", value_parser = zone)]
-    timezone: Option<String>,
-    /// Such as de_DE.UTF-8, which is built if it is not installed, or C for ASCII
-    #[arg(long, value_name = "NAME")]
-    locale: Option<String>,
-    /// Seeds the hashing of strings, and so the order of sets [default: 0]
-    #[arg(long, value_name = "N")]
-    hash_seed: Option<u32>,
-    /// Seeds what tests draw from random, NumPy, uuid and os.urandom [default: 0]
-    #[arg(long, value_name = "N")]
-    random_seed: Option<u32>,
-    /// Seeds what is drawn while test files are imported [default: 0]
-    #[arg(long, value_name = "N")]
-    import_seed: Option<u32>,
-    /// Start the clock at this moment, such as 2028-02-29T12:00:00Z
-    #[arg(long, value_name = "TIME")]
-    clock: Option<Timestamp>,
-    /// List directories in this order: sorted, reversed or scrambled
-    #[arg(long, value_name = "ORDER")]
-    file_order: Option<Listing>,
-    /// Start the test's threads this late
-    #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u32).range(..=60_000))]
-    start_delay: Option<u32>,
-    /// Wake the test's threads this late
-    #[arg(long, value_name = "MS", conflicts_with = "start_delay", value_parser = clap::value_parser!(u32).range(..=60_000))]
-    wake_delay: Option<u32>,
-    /// Use the race detector
-    #[arg(long)]
-    race: bool,
-    /// How many tests or tasks of one process run at once
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
-    procs: Option<u32>,
     /// Try up to this many times, until the test fails
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     attempts: u32,
     /// Count it as a hang after this long [default: 5m]
-    #[arg(long, value_name = "TIME", value_parser = settings::duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
-}
-
-fn zone(name: &str) -> Result<String, &'static str> {
-    if is_zone(name) { Ok(name.into()) } else { Err("this machine has no such time zone") }
-}
-
-impl ConditionArgs {
-    fn settings(&self) -> Conditions {
-        [
-            (!self.without.is_empty()).then(|| Setting::Without(self.without.clone())),
-            self.timezone.clone().map(Setting::Timezone),
-            self.locale.clone().map(Setting::Locale),
-            self.hash_seed.map(Setting::HashSeed),
-            self.random_seed.map(Setting::RandomSeed),
-            self.import_seed.map(Setting::ImportSeed),
-            self.clock.map(Setting::Clock),
-            self.file_order.map(Setting::Listing),
-            self.start_delay.map(Setting::StartDelay),
-            self.wake_delay.map(Setting::WakeDelay),
-            self.race.then_some(Setting::Race),
-            self.procs.map(Setting::Procs),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
-    }
-}
-
-fn flag(setting: &Setting) -> Vec<String> {
-    let (name, value) = match setting {
-        Setting::Timezone(zone) => ("--timezone", zone.to_string()),
-        Setting::Locale(name) => ("--locale", name.to_string()),
-        Setting::HashSeed(seed) => ("--hash-seed", seed.to_string()),
-        Setting::RandomSeed(seed) => ("--random-seed", seed.to_string()),
-        Setting::ImportSeed(seed) => ("--import-seed", seed.to_string()),
-        Setting::Clock(moment) => ("--clock", format!("{moment:.0}")),
-        Setting::Listing(order) => ("--file-order", order.to_string()),
-        Setting::StartDelay(millis) => ("--start-delay", millis.to_string()),
-        Setting::WakeDelay(millis) => ("--wake-delay", millis.to_string()),
-        Setting::Procs(count) => ("--procs", count.to_string()),
-        Setting::Without(paths) => return paths.iter().flat_map(|path| ["--without".into(), path.clone()]).collect(),
-        Setting::Race => return vec!["--race".into()],
-    };
-    vec![name.into(), value]
 }
 
 pub fn command(Replay { trial, attempts, timeout, cleans_up }: Replay, lab: &LabArgs) -> String {
@@ -169,10 +90,11 @@ pub fn command(Replay { trial, attempts, timeout, cleans_up }: Replay, lab: &Lab
 
 impl Repro {
     pub fn run(self) -> Result<Exit> {
-        let target = Target { paths: self.files(), conditions: self.conditions.settings(), ..Target::default() };
+        let named = self.conditions.after.iter().chain([&self.test]).cloned().collect();
+        let target = Target { paths: self.files(), conditions: self.settings.conditions(), named, ..Target::default() };
         let plan = Plan {
             target,
-            race: self.conditions.race,
+            race: self.settings.race,
             reorders: true,
             jobs: 1.try_into().ok(),
             timeout: self.conditions.timeout,
@@ -221,7 +143,7 @@ impl Repro {
 
     fn trials(&self, suite: &Suite) -> Result<Vec<Trial>> {
         let args = &self.conditions;
-        let conditions = args.settings();
+        let conditions = self.settings.conditions();
         if let Some(setting) = conditions.iter().find(|setting| suite.ruled_out.contains(&setting.cause())) {
             let why = suite.skipped.iter().find(|skipped| skipped.dimension == setting.dimension());
             let why = why.map_or("it does not apply to this runner", |skipped| &skipped.why);

@@ -1,0 +1,67 @@
+//! Gives one time stamp to files that are written in quick succession, as a kernel with a coarse clock does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use crate::clock::{self, REALTIME, Timespec};
+
+/// `struct stat`, which has its times at this offset on x86-64 and on ARM.
+#[repr(C)]
+pub struct Status {
+    others: [u8; 88],
+    modified: Timespec,
+    changed: Timespec,
+}
+
+static TICK: AtomicI64 = AtomicI64::new(0);
+/// Older files keep their times.
+static SINCE: AtomicI64 = AtomicI64::new(0);
+/// What each stamp that has been seen is shown as, and all that are shown.
+static SHOWN: Mutex<(BTreeMap<i64, i64>, BTreeSet<i64>)> = Mutex::new((BTreeMap::new(), BTreeSet::new()));
+
+/// In nanoseconds. 0 turns it off.
+#[unsafe(no_mangle)]
+pub extern "C" fn flakelab_file_tick(tick: i64) {
+    SINCE.store(clock::real(REALTIME) - tick, Relaxed);
+    TICK.store(if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) { tick } else { 0 }, Relaxed);
+}
+
+unsafe fn coarsen(status: *mut Status, result: c_int) -> c_int {
+    let tick = TICK.load(Relaxed);
+    // After a fork, the lock may be held by a thread that is gone.
+    if let (0, 1.., Some(Ok(mut shown))) = (result, tick, (tick > 0).then(|| SHOWN.try_lock())) {
+        let (status, (seen, ticks)) = (unsafe { &mut *status }, &mut *shown);
+        // A time that a program has set differs from that of the change.
+        let stamp = status.modified.total();
+        if stamp >= SINCE.load(Relaxed) && stamp == status.changed.total() {
+            let near = || ticks.range(stamp - tick + 1..stamp + tick).next().copied().unwrap_or(stamp);
+            let coarse = *seen.entry(stamp).or_insert_with(near);
+            ticks.insert(coarse);
+            (status.modified, status.changed) = (Timespec::of(coarse), Timespec::of(coarse));
+        }
+    }
+    result
+}
+
+macro_rules! replace {
+    ($([$($name:ident)+] $before:tt $after:tt;)*) => { $($(replace!(@one $name $before $after);)+)* };
+    (@one $name:ident ($($before:ident: $first:ty),*) ($($after:ident: $last:ty),*)) => {
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($before: $first,)* status: *mut Status $(, $after: $last)*) -> c_int {
+            unsafe {
+                let real = real!(stringify!($name), fn($($first,)* *mut Status $(, $last)*) -> c_int);
+                coarsen(status, real($($before,)* status $(, $after)*))
+            }
+        }
+    };
+}
+
+type Name = *const c_char;
+
+replace! {
+    [stat stat64 lstat lstat64] (name: Name) ();
+    [fstat fstat64] (descriptor: c_int) ();
+    [fstatat fstatat64] (at: c_int, name: Name) (flags: c_int);
+}

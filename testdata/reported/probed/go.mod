@@ -1,0 +1,3 @@
+module example.test/probed
+
+go 1.22

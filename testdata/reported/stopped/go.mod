@@ -1,0 +1,3 @@
+module example.test/stopped
+
+go 1.22
