@@ -1,8 +1,10 @@
-//! Moves the clocks, and tells a listener when they are read. All times are in nanoseconds.
+//! Moves the clocks. All times are in nanoseconds.
 
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use crate::listener;
 
 pub const SECOND: i64 = 1_000_000_000;
 pub const REALTIME: c_int = 0;
@@ -57,17 +59,14 @@ pub fn lead(clock: c_int) -> i64 {
 }
 
 fn read(clock: c_int, real: i64) -> i64 {
-    let is_time_of_day = matches!(clock, REALTIME | REALTIME_COARSE);
-    if is_time_of_day {
+    if matches!(clock, REALTIME | REALTIME_COARSE) {
         READS.fetch_add(1, Relaxed);
+        listener::notify(true);
         if real < CEILING_ENDS.load(Relaxed) {
             // It creeps on, so that no two reads are equal.
             let ceiling = CEILING.fetch_add(1_000, Relaxed);
             TESTS_SHIFT.fetch_sub((real + lead(clock) - ceiling).max(0), Relaxed);
         }
-    }
-    if is_time_of_day || clock == MONOTONIC {
-        notify(is_time_of_day);
     }
     real + lead(clock)
 }
@@ -141,42 +140,4 @@ pub extern "C" fn flakelab_approach(boundary: i64) {
 pub extern "C" fn flakelab_reach(boundary: i64) {
     CEILING_ENDS.store(0, Relaxed);
     TESTS_SHIFT.fetch_add((boundary - real(REALTIME) - lead(REALTIME)).max(0), Relaxed);
-}
-
-/// A clock may be read where no interpreter can run, so the listener is called through one that waits until it can.
-type Defer = unsafe extern "C" fn(extern "C" fn(*mut c_void) -> c_int, *mut c_void) -> c_int;
-type Listener = unsafe extern "C" fn(is_time_of_day: c_int);
-
-static DEFER: AtomicUsize = AtomicUsize::new(0);
-static LISTENER: AtomicUsize = AtomicUsize::new(0);
-static LISTENING_THREAD: AtomicUsize = AtomicUsize::new(0);
-static IS_PENDING: AtomicBool = AtomicBool::new(false);
-
-unsafe extern "C" {
-    safe fn pthread_self() -> usize;
-}
-
-/// Hears of this thread's reads from now on, or of none if `listener` is null.
-#[unsafe(no_mangle)]
-pub extern "C" fn flakelab_listen(listener: usize, defer: usize) {
-    DEFER.store(defer, Relaxed);
-    LISTENER.store(listener, Relaxed);
-    LISTENING_THREAD.store(if listener == 0 { 0 } else { pthread_self() }, Relaxed);
-}
-
-fn notify(is_time_of_day: bool) {
-    if LISTENING_THREAD.load(Relaxed) == pthread_self() && !IS_PENDING.swap(true, Relaxed) {
-        let defer = unsafe { std::mem::transmute::<usize, Defer>(DEFER.load(Relaxed)) };
-        if unsafe { defer(deliver, std::ptr::without_provenance_mut(is_time_of_day.into())) } != 0 {
-            IS_PENDING.store(false, Relaxed);
-        }
-    }
-}
-
-extern "C" fn deliver(is_time_of_day: *mut c_void) -> c_int {
-    if let Some(listener) = unsafe { std::mem::transmute::<usize, Option<Listener>>(LISTENER.load(Relaxed)) } {
-        unsafe { listener(is_time_of_day.addr() as c_int) };
-    }
-    IS_PENDING.store(false, Relaxed);
-    0
 }

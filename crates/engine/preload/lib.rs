@@ -24,6 +24,7 @@ macro_rules! real {
 mod clock;
 mod connections;
 mod file_times;
+mod listener;
 mod listings;
 mod waits;
 mod writes;

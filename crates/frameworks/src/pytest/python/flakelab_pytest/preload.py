@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from typing import Callable
 
 try:
@@ -9,7 +11,7 @@ try:
 
     _library = ctypes.PyDLL(None)
     IS_LOADED = hasattr(_library, "flakelab_reset_clock")
-except (ImportError, OSError):
+except (ImportError, AttributeError, OSError):
     IS_LOADED = False
 
 
@@ -23,11 +25,23 @@ clock_reads, connections, sends, reset_clock = map(_function, ("clock_reads", "c
 skip, approach, reach, wake, file_tick = (_function(it, 1) for it in ("skip", "approach", "reach", "wake", "file_tick"))
 _listen = _function("listen", 2)
 _listeners: list[object] = []
+_TIMERS = [time.monotonic, time.monotonic_ns, time.perf_counter, time.perf_counter_ns]
+
+
+@functools.lru_cache(maxsize=None)
+def _follow_timers() -> None:
+    """Replaces their C functions, which reaches every name that they were imported under and changes no object."""
+    for nth, timer in enumerate(_TIMERS):
+        if type(timer) is type(len):
+            definition = ctypes.c_int64.from_address(id(timer) + object.__basicsize__).value
+            function = ctypes.c_int64.from_address(definition + 8)
+            function.value = _function("follow_timer", 2)(nth, function.value)
 
 
 def listen_to_clocks(listener: Callable[[bool], None] | None) -> None:
     """Calls it just after each read in the main thread, with whether that was of the time of day."""
     if IS_LOADED and listener:
+        _follow_timers()
         # The one before may still be running.
         _listeners[:] = [*_listeners[-1:], ctypes.PYFUNCTYPE(None, ctypes.c_int)(listener)]
         addresses = (ctypes.cast(it, ctypes.c_void_p).value for it in (_listeners[-1], _library.Py_AddPendingCall))  # type: ignore[arg-type]

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
-import re
 import sys
 import types
 from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
@@ -24,7 +22,6 @@ _EVENT_LOOPS = {"asyncio", "trio", "anyio", "tornado"}
 _TURNS = {"_run_once", "unrolled_run"}
 #: By the function that starts it: a deadline that a library gives to every test.
 _DEFAULT_DEADLINES = {("hypothesis.core", "test"): "hypothesis"}
-_CLOCK_WORD = re.compile("time|clock|now|today|monotonic|counter", re.IGNORECASE)
 _MOST_READS = 2000
 _MOST_POINTS = 12
 _SECOND, _DAY = 10**9, 86400
@@ -56,18 +53,12 @@ def _listening(on_read: Callable[[Read, types.FrameType], None]) -> Iterator[Non
         preload.listen_to_clocks(None)
 
 
-@functools.lru_cache(maxsize=4096)
-def _names_a_clock(names: tuple[str, ...]) -> bool:
-    """Python itself reads the clock at odd moments, as when it waits for another thread."""
-    return any(map(_CLOCK_WORD.search, names))
-
-
 def _classify(frame: types.FrameType, is_time_of_day: bool) -> Read | None:
     module, code = str(frame.f_globals.get("__name__")), frame.f_code
     package = module.partition(".")[0]
     if library := _DEFAULT_DEADLINES.get((module, code.co_name)):
         return Read(library, "deadline", True)
-    if package in _MACHINERY or package == "hypothesis" or not _names_a_clock(code.co_names + code.co_varnames):
+    if package in _MACHINERY or package == "hypothesis":
         return None
     nearest = list(itertools.islice(frames.outwards(frame), 3))
     is_own = any(map(frames.is_own, nearest[:2]))
