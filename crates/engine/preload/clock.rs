@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use crate::listener;
+use crate::listener::{Event, notify};
 
 pub const SECOND: i64 = 1_000_000_000;
 pub const REALTIME: c_int = 0;
@@ -61,7 +61,7 @@ pub fn lead(clock: c_int) -> i64 {
 fn read(clock: c_int, real: i64) -> i64 {
     if matches!(clock, REALTIME | REALTIME_COARSE) {
         READS.fetch_add(1, Relaxed);
-        listener::notify(true);
+        notify(Event::TimeOfDay);
         if real < CEILING_ENDS.load(Relaxed) {
             // It creeps on, so that no two reads are equal.
             let ceiling = CEILING.fetch_add(1_000, Relaxed);

@@ -1,11 +1,18 @@
-//! Tells a listener when one thread reads a clock.
+//! Tells a listener when one thread reads a clock, or starts another.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+/// In the order that the listener knows them in.
+pub enum Event {
+    Timer,
+    TimeOfDay,
+    NewThread,
+}
+
 /// A clock may be read where no interpreter can run, so the listener is called through one that waits until it can.
 type Defer = unsafe extern "C" fn(extern "C" fn(*mut c_void) -> c_int, *mut c_void) -> c_int;
-type Listener = unsafe extern "C" fn(is_time_of_day: c_int);
+type Listener = unsafe extern "C" fn(event: c_int);
 
 static DEFER: AtomicUsize = AtomicUsize::new(0);
 static LISTENER: AtomicUsize = AtomicUsize::new(0);
@@ -16,7 +23,7 @@ unsafe extern "C" {
     safe fn pthread_self() -> usize;
 }
 
-/// Hears of this thread's reads from now on, or of none if `listener` is null.
+/// Hears of this thread's events from now on, or of none if `listener` is null.
 #[unsafe(no_mangle)]
 pub extern "C" fn flakelab_listen(listener: usize, defer: usize) {
     DEFER.store(defer, Relaxed);
@@ -24,21 +31,27 @@ pub extern "C" fn flakelab_listen(listener: usize, defer: usize) {
     LISTENING_THREAD.store(if listener == 0 { 0 } else { pthread_self() }, Relaxed);
 }
 
-pub fn notify(is_time_of_day: bool) {
+pub fn notify(event: Event) {
     if LISTENING_THREAD.load(Relaxed) == pthread_self() && !IS_PENDING.swap(true, Relaxed) {
         let defer = unsafe { std::mem::transmute::<usize, Defer>(DEFER.load(Relaxed)) };
-        if unsafe { defer(deliver, std::ptr::without_provenance_mut(is_time_of_day.into())) } != 0 {
+        if unsafe { defer(deliver, std::ptr::without_provenance_mut(event as usize)) } != 0 {
             IS_PENDING.store(false, Relaxed);
         }
     }
 }
 
-extern "C" fn deliver(is_time_of_day: *mut c_void) -> c_int {
+extern "C" fn deliver(event: *mut c_void) -> c_int {
     if let Some(listener) = unsafe { std::mem::transmute::<usize, Option<Listener>>(LISTENER.load(Relaxed)) } {
-        unsafe { listener(is_time_of_day.addr() as c_int) };
+        unsafe { listener(event.addr() as c_int) };
     }
     IS_PENDING.store(false, Relaxed);
     0
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pthread_create(thread: usize, attributes: usize, start: usize, argument: usize) -> c_int {
+    notify(Event::NewThread);
+    unsafe { real!("pthread_create", fn(usize, usize, usize, usize) -> c_int)(thread, attributes, start, argument) }
 }
 
 type Timer = unsafe extern "C" fn(usize, usize) -> usize;
@@ -54,6 +67,6 @@ pub extern "C" fn flakelab_follow_timer(nth: usize, timer: usize) -> Timer {
 }
 
 unsafe extern "C" fn follow<const NTH: usize>(module: usize, arguments: usize) -> usize {
-    notify(false);
+    notify(Event::Timer);
     unsafe { std::mem::transmute::<usize, Timer>(TIMERS[NTH].load(Relaxed))(module, arguments) }
 }

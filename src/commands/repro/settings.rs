@@ -2,7 +2,7 @@
 
 use clap::builder::RangedI64ValueParser;
 use clap::{ArgAction, ArgGroup, Args, value_parser};
-use flakelab_diagnosis::{Boundary, Conditions, Listing, RowOrder, Setting};
+use flakelab_diagnosis::{Boundary, Conditions, Listing, RowOrder, Setting, Turns};
 use flakelab_engine::is_zone;
 use jiff::Timestamp;
 
@@ -53,13 +53,13 @@ pub struct SettingArgs {
     /// Stand still this long at --at
     #[arg(long, value_name = "MS", value_parser = milliseconds())]
     stall: Option<u32>,
-    /// The line that reads the clock or sets a timer, after any that call it: a.py:5,b.py:12
+    /// The line that reads the clock, sets a timer or starts a worker, after any that call it: a.py:5,b.py:12
     #[arg(long, value_name = "LINES", requires = "event")]
     at: Option<String>,
     /// Give one time stamp to files that are written within this long
     #[arg(long, value_name = "MS", value_parser = milliseconds())]
     file_tick: Option<u32>,
-    /// Return the rows of a query without ORDER BY in this order: stored or reversed
+    /// Return the rows that a query leaves unordered or tied in this order: stored or reversed
     #[arg(long, value_name = "ORDER")]
     row_order: Option<RowOrder>,
     /// List directories in this order: sorted, reversed or scrambled
@@ -77,6 +77,9 @@ pub struct SettingArgs {
     /// Whether threads that earlier tests have left asleep wake during the test
     #[arg(long, value_name = "BOOL", action = ArgAction::Set)]
     wake_left_threads: Option<bool>,
+    /// Have parallel tests take turns at each file operation, led by the first or the last
+    #[arg(long, value_name = "LEADER")]
+    lockstep: Option<Turns>,
     /// Use the race detector
     #[arg(long)]
     pub race: bool,
@@ -128,6 +131,7 @@ impl SettingArgs {
                 None => Setting::StartDelay(millis),
             }),
             self.wake_delay.map(Setting::WakeDelay),
+            self.lockstep.map(Setting::Lockstep),
             self.race.then_some(Setting::Race),
             self.procs.map(Setting::Procs),
         ]
@@ -157,6 +161,7 @@ pub fn flag(setting: &Setting) -> Vec<String> {
         Setting::FileTick(millis) => ("--file-tick", millis.to_string()),
         Setting::Rows(order) => ("--row-order", order.to_string()),
         Setting::LeftThreads(wakes) => ("--wake-left-threads", wakes.to_string()),
+        Setting::Lockstep(leader) => ("--lockstep", leader.to_string()),
         Setting::WorkerDelay { nth, millis } => {
             return vec!["--start-delay".into(), millis.to_string(), "--late-worker".into(), nth.to_string()];
         }

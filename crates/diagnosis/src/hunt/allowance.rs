@@ -20,6 +20,7 @@ pub enum Allowance {
     FurtherStartSample,
     OrderSeeds,
     RaceRuns,
+    Lockstep,
     Ticks,
     Stalls,
     LeftThreads,
@@ -70,7 +71,7 @@ impl Allowance {
             // For the tests that those have failed, each in a trial of its own.
             Self::Suspects => (0.3, 3.0),
             // A race that shows 1 time in 4 is missed by 20 runs 3 times in 1,000.
-            Self::RaceRuns => (2.0, 5.0),
+            Self::RaceRuns | Self::Lockstep => (2.0, 5.0),
             Self::Overlaps => (0.2, 1.1),
             // The reversed sweep has found the tests that need one other. This is for those that need any of many.
             Self::Alone => (0.1, 0.5),

@@ -195,7 +195,9 @@ impl Case {
 /// Whether flakelab forced something on the trial that no ordinary run would meet by chance.
 pub fn is_provoked(trial: &Trial) -> bool {
     let provokes = |setting: &Setting| {
-        setting.placebo().is_some() || !setting.peers().is_empty() || setting.cause() == Cause::Clock
+        setting.placebo().is_some()
+            || !setting.peers().is_empty()
+            || matches!(setting, Setting::Clock(_) | Setting::Lockstep(_))
     };
     let has_posing_workers = trial.parallel.is_some() && !trial.fresh;
     has_posing_workers || trial.other().is_some() || trial.conditions.iter().any(provokes)

@@ -127,7 +127,7 @@ fn setting_hint(wording: &Wording, test: &str, cause: &Setting, details: &[Detai
             format!("{test} fails when a thread that was started before it wakes. Stop that thread in a teardown.")
         }
         Setting::Race => format!("{test} has a data race. The repro prints both accesses. {synchronise}"),
-        Setting::Procs(_) => {
+        Setting::Procs(_) | Setting::Lockstep(_) => {
             format!("{test} depends on how its tasks are scheduled, and {setting} breaks it. {synchronise}")
         }
     }

@@ -48,7 +48,8 @@ fn of_setting(session: &Session, case: &Case, setting: &Setting) -> Likelihood {
             Some(least) if least > RARE_DELAY => Unlikely,
             _ => Possible,
         },
-        Setting::AddressSeed(_) | Setting::MapSeed(_) | Setting::Race | Setting::Without(_) => Likely,
+        Setting::AddressSeed(_) | Setting::MapSeed(_) | Setting::Without(_) => Likely,
+        Setting::Race | Setting::Lockstep(_) => Likely,
         _ if setting.pinned().is_some() || session.suite.ambient.contains(setting) => Likely,
         _ => Possible,
     }

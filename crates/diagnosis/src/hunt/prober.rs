@@ -60,6 +60,12 @@ impl<'s, 'a> Prober<'s, 'a> {
         Trial { exclusive: trial.exclusive || self.has_hung, ..trial }
     }
 
+    /// Whether its process runs it at the same time as one of these.
+    pub fn runs_beside(&self, others: &[TestId]) -> bool {
+        let is_parallel = |&test: &TestId| self.session.observed(test).is_parallel;
+        is_parallel(&self.test) && others.iter().any(is_parallel)
+    }
+
     pub fn is_upset_by(&self, trial: &Trial) -> bool {
         trial.conditions.iter().any(|setting| self.upset_by.iter().any(|it| it.same_variable(setting)))
     }

@@ -83,7 +83,9 @@ pub async fn settle(prober: &mut Prober<'_, '_>, case: &mut Case) {
         return;
     }
     debug!("{}: its commands did not hold as they were", session.suite.tests[prober.test].name);
-    for _ in 0..if case.control.tally.failures > 0 { 4 } else { 1 } {
+    // A race is lost now and then without any delay.
+    let is_noisy = case.control.tally.failures > 0 || case.causes().contains(&Cause::Timing);
+    for _ in 0..if is_noisy { 4 } else { 1 } {
         one_at_a_time(session, case).await;
     }
     for seed in [Setting::HashSeed(0), Setting::RandomSeed(0), Setting::ImportSeed(0)] {

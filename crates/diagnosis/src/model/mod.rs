@@ -18,7 +18,7 @@ pub use conditions::Conditions;
 pub use cost::{Cost, Costs};
 pub use observations::{Detail, DetailKind, Fixtures, Observations, Point, PointKind};
 pub use run::{Failure, FailureKind, Location, Outcome, Run, TestResult};
-pub use setting::{Boundary, LONGEST_DELAY, Listing, RowOrder, Setting};
+pub use setting::{Boundary, LONGEST_DELAY, Listing, RowOrder, Setting, Turns};
 pub use suite::{Capabilities, Skipped, Suite, Uncollected};
 pub use test::{Parts, Span, Test, TestId};
 pub use trial::{Action, Collect, Depth, Parallel, Pause, Probe, TimeoutPolicy, Trial};

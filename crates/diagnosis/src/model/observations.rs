@@ -24,6 +24,8 @@ pub struct Observations {
     pub reads_variables: Vec<String>,
     pub lists_directories: bool,
     pub uses_threads: bool,
+    /// Runs at the same time as others of its kind in the same process.
+    pub is_parallel: bool,
     /// How many threads, jobs and child processes it starts.
     pub workers: u32,
     /// One of its threads outlives it, and will wake by itself.
@@ -63,7 +65,7 @@ pub struct Point {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PointKind {
-    /// It sets a timer, or starts to measure a duration.
+    /// It sets a timer, starts to measure a duration, or starts a worker that may get ahead of it.
     Deadline,
     /// It reads the time of day.
     Time,

@@ -10,6 +10,8 @@ use crate::{Cause, Dimension};
 pub const LONGEST_DELAY: u32 = 250;
 /// A map of two keys comes out reversed one time in eight, which so many seeds miss one time in 200.
 const ORDER_SEEDS: u32 = 40;
+/// Of the things that are ready at once, so many each get a turn at being taken.
+const MOST_CHOICES: u32 = 4;
 
 /// One hidden variable, moved from its pinned value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -60,6 +62,21 @@ pub enum Setting {
     },
     /// Whether the threads that earlier tests have left asleep wake during each test.
     LeftThreads(bool),
+    /// The tests that one process runs at the same time start together, and take turns at each file operation.
+    Lockstep(Turns),
+}
+
+/// Who goes first in lockstep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Turns {
+    First,
+    Last,
+}
+
+impl Turns {
+    pub const SETTINGS: [Setting; 2] = [Setting::Lockstep(Self::First), Setting::Lockstep(Self::Last)];
 }
 
 /// The order in which a directory's entries are listed.
@@ -99,7 +116,7 @@ impl Setting {
             Self::Timezone(_) => Cause::Timezone,
             Self::Locale(_) => Cause::Locale,
             Self::Variable(..) => Cause::Variable,
-            Self::Procs(_) => Cause::Parallel,
+            Self::Procs(_) | Self::Lockstep(_) => Cause::Parallel,
             Self::Race => Cause::Race,
             Self::HashSeed(_) => Cause::HashSeed,
             Self::ImportSeed(_) | Self::RandomSeed(_) => Cause::Random,
@@ -183,6 +200,9 @@ impl Setting {
             Self::Listing(_) => Listing::VARIANTS.iter().copied().map(Self::Listing).collect(),
             Self::AddressSeed(_) => (1..=ORDER_SEEDS).map(Self::AddressSeed).collect(),
             Self::MapSeed(_) => (1..=ORDER_SEEDS).map(Self::MapSeed).collect(),
+            Self::Stall { at, millis } => at.split_once('#').map_or_else(Vec::new, |(lines, _)| {
+                (0..MOST_CHOICES).map(|nth| Self::Stall { at: format!("{lines}#{nth}"), millis: *millis }).collect()
+            }),
             _ => Vec::new(),
         }
     }
@@ -243,7 +263,10 @@ impl fmt::Display for Setting {
             Self::StartDelay(millis) => write!(f, "its workers starting {millis} ms late"),
             Self::WakeDelay(millis) => write!(f, "its workers waking {millis} ms late"),
             Self::WorkerDelay { nth, millis } => write!(f, "worker {nth} starting {millis} ms late"),
-            Self::Stall { at, millis } => write!(f, "a stall of {millis} ms at {}", last_line(at)),
+            Self::Stall { at, millis } => {
+                write!(f, "a stall of {millis} ms at {}", last_line(at).replace('#', ", then its choice #"))
+            }
+            Self::Lockstep(leader) => write!(f, "parallel tests in lockstep, led by the {leader}"),
             Self::LeftThreads(true) => write!(f, "left-over threads waking"),
             Self::LeftThreads(false) => write!(f, "left-over threads asleep"),
         }

@@ -8,7 +8,8 @@ use flakelab_diagnosis::{Cause, Dimension};
 use regex::Regex;
 
 /// Files to add, by where they go below `src`.
-const ADDED: [(&str, &str); 2] = [
+const ADDED: [(&str, &str); 3] = [
+    ("runtime/flakelab_lockstep.go", include_str!("overlay/lockstep.go")),
     ("runtime/flakelab.go", include_str!("overlay/runtime.go")),
     ("time/flakelab.go", include_str!("overlay/time.go")),
 ];
@@ -34,7 +35,23 @@ pub const PARTS: [Part; 2] = [
         what: "delaying goroutines, moving the clock and varying the environment",
         edits: &[
             ("testing/testing.go", r"func tRunner\(t \*T, .*\{", "$0 time.FlakelabBegin(t.name);"),
-            ("runtime/proc.go", r"func newproc\(fn \*funcval\) \{", "$0 fn = flakelabStarting(fn);"),
+            (
+                "runtime/proc.go",
+                r"func newproc\(fn \*funcval\) \{",
+                "$0 fn, then := flakelabStarting(fn); if then != nil { defer then() };",
+            ),
+            ("time/sleep.go", r"func (NewTimer|AfterFunc)\(d Duration.*\{", "$0 defer flakelabTimerIsSet(d);"),
+            (
+                "testing/testing.go",
+                r"func \(t \*T\) Parallel\(\) \{",
+                "$0 defer runtime.FlakelabResume(runtime.FlakelabPause());",
+            ),
+            ("os/stat.go", r"testlog\.Stat\(name\)", "$0; flakelabYield()"),
+            (
+                "os/file_posix.go",
+                r"func \(f \*File\) checkValid.*\{",
+                "func flakelabYield() { runtime.FlakelabYield() }; $0 flakelabYield();",
+            ),
             ("runtime/chan.go", r"func chanrecv\(.*\{", AFTER_WAITING),
             ("runtime/time.go", r"func timeSleep\(.*\{", AFTER_WAITING),
             ("runtime/select.go", r"func selectgo\(.*\{", AFTER_WAITING),

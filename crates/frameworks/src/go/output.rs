@@ -1,6 +1,6 @@
 //! Follows a test binary's verbose output.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -32,6 +32,8 @@ pub struct Reader<'a> {
     /// Whether the binary got as far as its own last word.
     has_finished: bool,
     failed: Vec<TestId>,
+    /// Those that have called `t.Parallel`, or whose parent has.
+    pub parallel: HashSet<TestId>,
 }
 
 impl<'a> Reader<'a> {
@@ -45,6 +47,7 @@ impl<'a> Reader<'a> {
             rest: String::new(),
             has_finished: false,
             failed: Vec::new(),
+            parallel: HashSet::new(),
         }
     }
 
@@ -105,6 +108,9 @@ impl<'a> Reader<'a> {
         }
         if self.current.is_none() && matches!(action, "FAIL:" | "SKIP:") {
             return self.end_with_parent(name, action == "FAIL:", recorder);
+        }
+        if action == "PAUSE" && (self.current.is_none() || self.built.ids.contains_key(name)) {
+            self.parallel.extend(self.built.tests_within(name));
         }
         let Some(&test) = self.built.ids.get(name) else { return };
         match action {

@@ -42,6 +42,7 @@ pub fn instruct(command: &mut Command, job: &Job, directory: PathBuf, trial: &Tr
         match setting {
             Setting::Clock(moment) => set("MOMENT", &moment.as_second()),
             Setting::MapSeed(seed) => set("MAP_SEED", seed),
+            Setting::Lockstep(leader) => set("LOCKSTEP", leader),
             Setting::StartDelay(_) => set("MODE", &"start_delay"),
             Setting::WakeDelay(_) => set("MODE", &"wake_delay"),
             Setting::WorkerDelay { nth, .. } => _ = [set("MODE", &"start_delay"), set("NTH", nth)],
@@ -88,10 +89,11 @@ fn observe(seen: &mut Observations, what: &str, subject: &str) {
         "map" => return seen.ranges_over_maps = true,
         "variable" => return add_new(&mut seen.reads_variables, [subject.into()]),
         "choice" => PointKind::Choice,
+        "deadline" => PointKind::Deadline,
         "time" => PointKind::Time,
         _ => PointKind::LibraryTime,
     };
-    seen.reads_clock |= kind != PointKind::Choice;
+    seen.reads_clock |= matches!(kind, PointKind::Time | PointKind::LibraryTime);
     if seen.points.len() < MOST_POINTS {
         add_new(&mut seen.points, [Point { at: subject.into(), kind }]);
     }

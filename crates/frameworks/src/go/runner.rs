@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelab_diagnosis::{Conditions, Outcome, Parts, Probe, Setting, Suite, TestId, Trial, Uncollected};
+use flakelab_diagnosis::{Conditions, Outcome, Parts, Probe, Setting, Suite, TestId, Trial, Turns, Uncollected};
 use flakelab_secrets::conceal;
 
 use super::arguments::{Arguments, pattern};
@@ -26,6 +26,8 @@ use flakelab_engine::workspace::{Job, Project};
 
 /// Linux takes no single argument above 128 kB.
 const LONGEST_PATTERN: usize = 100_000;
+/// So many parallel tests at once, as on a large machine.
+const IN_LOCKSTEP: u32 = 32;
 
 pub struct GoRunner {
     pub(super) toolchain: Toolchain,
@@ -93,7 +95,8 @@ impl GoRunner {
             .args(["-test.paniconexit0", "-test.v=test2json", "-test.run"])
             .arg(pattern(&self.names(tests)) + &self.subtests);
         command.args(self.arguments.test.iter().map(|flag| job.redirect(&flag.spelt("test."))));
-        command.args(procs(conditions).map(|procs| format!("-test.parallel={procs}")));
+        let at_once = procs(conditions).or(conditions.moves(&Turns::SETTINGS[0]).then_some(IN_LOCKSTEP));
+        command.args(at_once.map(|count| format!("-test.parallel={count}")));
         command.args(self.arguments.custom.iter().map(|word| job.redirect(word)));
         command.envs(variables(conditions));
         set_variables(&mut command, conditions, job)?;
@@ -115,6 +118,9 @@ impl GoRunner {
         let before = recorder.run.results.len();
         let mut reader = Reader::new(built, tests, true);
         let status = reader.follow(&mut Process::capture(command)?, recorder)?;
+        for result in recorder.run.results[before..].iter_mut().filter(|_| trial.probe == Probe::Watch) {
+            result.observations.get_or_insert_default().is_parallel = reader.parallel.contains(&result.test);
+        }
         if matches!(trial.probe, Probe::Watch | Probe::Describe) {
             provoke::read_notes(job, built, trial, &mut recorder.run.results[before..]);
         }

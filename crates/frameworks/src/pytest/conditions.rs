@@ -48,7 +48,7 @@ pub fn apply(conditions: &Conditions) -> Result<Applied, UserError> {
             Setting::Clock(moment) => variables.push(("FLAKELAB_MOMENT", moment.as_second().to_string())),
             Setting::Listing(order) => variables.push(("FLAKELAB_ENTRY_ORDER", order.to_string())),
             Setting::ImportSeed(seed) => applied.import_seed = *seed,
-            Setting::Race | Setting::Procs(_) | Setting::MapSeed(_) => {
+            Setting::Race | Setting::Procs(_) | Setting::MapSeed(_) | Setting::Lockstep(_) => {
                 return Err(UserError::new(format!("{setting} applies to Go tests only"), "Leave that flag out."));
             }
             _ => {}

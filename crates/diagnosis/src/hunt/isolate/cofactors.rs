@@ -8,16 +8,20 @@ use crate::hunt::prober::Prober;
 use crate::hunt::variables;
 use crate::{Cause, Collect, Dimension, FailureKind, Setting, Trial};
 
-/// Under this, no two tests of one process run at the same time.
-const ONE_AT_A_TIME: Setting = Setting::Procs(1);
-
 /// Keeps only those of the trigger's other settings that the failure needs.
 pub async fn among_moved(prober: &mut Prober<'_, '_>, case: &mut Case) {
     let mut needed = case.trigger.trial.conditions.to_vec();
-    needed.retain(|setting| !matches!(&case.factor, Factor::Setting(own) if own.same_variable(setting)));
+    needed.retain(|setting| match &case.factor {
+        Factor::Setting(own) => !own.same_variable(setting),
+        // These only bring a clash about, or show it.
+        Factor::Among(_) => setting.dimension() != Dimension::Parallel,
+        _ => true,
+    });
+    let (want, tries) = (Want::like(&case.failure), case.trigger.tally.attempts_to_fail());
     for setting in &needed {
-        let control = neutralised(prober, &case.trigger.trial, setting, &Want::like(&case.failure)).await;
-        if !try_cofactor(prober, case, setting, control).await {
+        let control = neutralised(prober, &case.trigger.trial, setting, &want).await;
+        // A setting that sways a failure too little to be proven may still be what its message speaks of.
+        if !try_cofactor(prober, case, setting, control.clone()).await && prober.shows(&control, &want, tries).await {
             case.trigger.trial = case.trigger.trial.without(setting);
             case.control.trial = case.control.trial.without(setting);
         }
@@ -34,13 +38,10 @@ pub async fn among_pinned(prober: &mut Prober<'_, '_>, case: &mut Case) {
     let Some(nth) = prober.judge(&trials, &Want::Pass).await.iter().position(|&passed| passed) else { return };
     let passing = fewest_settings(prober, &trigger, &trials[nth].conditions, &Want::Pass, 1).await;
     let [setting] = &passing.conditions[..] else { return };
-    if let Some(pinned) = setting.pinned() {
-        if try_cofactor(prober, case, setting, passing.clone()).await {
-            *case = case.changed(|trial| trial.under(std::slice::from_ref(&pinned)));
-        }
-    } else if *setting == ONE_AT_A_TIME && try_cofactor(prober, case, setting, passing.clone()).await {
-        // The tests do not leave anything behind: they only clash while they run at the same time.
-        case.factor = Factor::Among(trigger.before().to_vec());
+    if let Some(pinned) = setting.pinned()
+        && try_cofactor(prober, case, setting, passing.clone()).await
+    {
+        *case = case.changed(|trial| trial.under(std::slice::from_ref(&pinned)));
     }
 }
 
@@ -55,9 +56,6 @@ fn elsewhere(prober: &Prober, case: &Case) -> Vec<Trial> {
     let failures =
         session.results.of(prober.test).filter(|it| want.is_met_by(it.outcome()) && it.follows(trigger.before()));
     failures.for_each(|result| backgrounds.retain(|background| result.trial().conditions != *background));
-    if variables::schedules(session).contains(&ONE_AT_A_TIME) {
-        backgrounds.insert(0, [ONE_AT_A_TIME].into_iter().collect());
-    }
     // Each run of a hang costs a whole time-out.
     backgrounds.truncate(if case.failure.kind == FailureKind::Hang { 4 } else { 8 });
     let collect = if session.effort.ends_when_explained { Collect::Any } else { trigger.collect.clone() };

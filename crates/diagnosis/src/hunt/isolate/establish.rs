@@ -3,14 +3,14 @@
 use super::cofactors;
 use super::confirm::pair;
 use super::culprits::fewest_culprits;
-use super::settings::{commonest, neutralised};
+use super::settings::{clearest, neutralised};
 use crate::hunt::case::{Case, Factor, Want, is_provoked};
 use crate::hunt::prober::Prober;
-use crate::{TestId, Trial};
+use crate::{Setting, TestId, Trial, Turns};
 use flakelab_common::add_new;
 
 pub async fn case(prober: &mut Prober<'_, '_>, with: Trial, want: &Want) -> Option<Case> {
-    let with = commonest(prober, with, want).await;
+    let with = clearest(prober, with, want).await;
     let (factor, without) = difference(prober, &with, want).await?;
     let (trigger, control) = if *want == Want::Pass { (without, with) } else { (with, without) };
     let mut case = pair(prober, factor, trigger, control).await?;
@@ -43,6 +43,7 @@ async fn difference(prober: &mut Prober<'_, '_>, with: &Trial, want: &Want) -> O
         _ if !with.earlier.is_empty() => (Factor::SecondRun, lone),
         _ if culprits == [prober.test] && *want != Want::Pass => (Factor::SecondTime, lone),
         _ if !culprits.is_empty() && *want == Want::Pass => (Factor::NotAfter(culprits), lone),
+        _ if clashes(prober, with, want).await => (Factor::Among(culprits), lone),
         _ if !culprits.is_empty() => (Factor::After(culprits), lone),
         (_, setting) => {
             let setting = setting?;
@@ -57,6 +58,12 @@ async fn difference(prober: &mut Prober<'_, '_>, with: &Trial, want: &Want) -> O
             (Factor::Setting(values.find(|it| it.same_variable(setting)).unwrap_or(setting).clone()), without)
         }
     })
+}
+
+/// Whether it fails because the others run at the same time, and not because of what they leave behind.
+async fn clashes(prober: &mut Prober<'_, '_>, with: &Trial, want: &Want) -> bool {
+    let one_at_a_time = with.without(&Turns::SETTINGS[0]).under(&[Setting::Procs(1)]);
+    prober.runs_beside(with.before()) && !prober.shows(&one_at_a_time, want, 1).await
 }
 
 fn has_failed_after_only_some(prober: &Prober, culprits: &[TestId], want: &Want) -> bool {

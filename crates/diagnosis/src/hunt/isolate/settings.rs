@@ -3,8 +3,9 @@
 use crate::hunt::case::Want;
 use crate::hunt::moments;
 use crate::hunt::prober::Prober;
+use crate::hunt::variables::tried;
 use crate::shrink::shrink;
-use crate::{Boundary, Setting, Trial};
+use crate::{Boundary, Setting, Trial, Turns};
 
 /// `context` under as few of `settings` as give what is wanted. All of them together are known to.
 pub async fn fewest_settings(
@@ -49,16 +50,20 @@ fn doubt(prober: &Prober, setting: &Setting, want: &Want) -> u8 {
     }
 }
 
-/// A test that a new second breaks fails far more often than one that needs midnight.
-pub async fn commonest(prober: &mut Prober<'_, '_>, trial: Trial, want: &Want) -> Trial {
+/// A test that a new second breaks fails far more often than one that needs midnight. And parallel tests that met by
+/// chance meet every time in lockstep.
+pub async fn clearest(prober: &mut Prober<'_, '_>, trial: Trial, want: &Want) -> Trial {
     let second = |setting: &Setting| match setting.clone() {
         Setting::Tick { at, passes, .. } => {
             Some(trial.under(&[Setting::Tick { boundary: Boundary::Second, at, passes }]))
         }
         _ => None,
     };
-    let commoner = Vec::from_iter(trial.conditions.iter().find_map(second));
-    prober.first_showing(&commoner, want).await.unwrap_or(trial)
+    let mut clearer = Vec::from_iter(trial.conditions.iter().find_map(second));
+    if prober.runs_beside(trial.before()) && *want != Want::Pass && !trial.conditions.moves(&Turns::SETTINGS[0]) {
+        clearer.extend(tried(prober.session, Turns::SETTINGS).chunks(1).map(|it| trial.under(it)));
+    }
+    prober.first_showing(&clearer, want).await.unwrap_or(trial)
 }
 
 /// `trial` with one setting at its harmless value. Where flakelab itself provokes, that is a placebo: the same
@@ -67,7 +72,7 @@ pub async fn neutralised(prober: &mut Prober<'_, '_>, trial: &Trial, setting: &S
     let neutral = match setting {
         Setting::Clock(_) if *want == Want::Pass => Some(Setting::Clock(prober.session.options.now.timestamp())),
         Setting::Clock(moment) => Some(Setting::Clock(moments::placebo(*moment))),
-        _ if !setting.peers().is_empty() => {
+        _ => {
             let mut peers = setting.peers();
             peers.retain(|peer| peer != setting);
             for other in peers.into_iter().map(|peer| trial.under(&[peer])) {
@@ -75,9 +80,8 @@ pub async fn neutralised(prober: &mut Prober<'_, '_>, trial: &Trial, setting: &S
                     return other;
                 }
             }
-            None
+            setting.placebo().or_else(|| setting.pinned())
         }
-        _ => setting.placebo().or_else(|| setting.pinned()),
     };
     neutral.map_or_else(|| trial.without(setting), |neutral| trial.under(&[neutral]))
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::orders;
 use super::step::Step;
 use crate::hunt::allowance::Allowance;
-use crate::{Cause, Dimension, Setting, Trial};
+use crate::hunt::variables::tried;
+use crate::{Cause, Dimension, Setting, Trial, Turns};
 
 const TURNS: Duration = Duration::from_millis(10);
 const RACE_RUNS: u32 = 20;
@@ -46,6 +47,19 @@ pub async fn left_threads(step: Step<'_, '_>) {
     if !tests.is_empty() {
         step.record(Trial::of(tests).after(&leavers).under(&[Setting::LeftThreads(true)])).await;
     }
+}
+
+/// Quick tests that may run at the same time seldom do, and then the race detector sees no race between them either.
+pub async fn lockstep(step: Step<'_, '_>) {
+    let session = step.session;
+    let tests: Vec<_> = session.suite.ids().filter(|&test| session.observed(test).is_parallel).collect();
+    let settings = tried(session, Turns::SETTINGS);
+    let Some(first) = settings.first().filter(|_| tests.len() > 1) else { return };
+    // A culprit is looked for among the tests before its victim, whichever of them has to lead.
+    let orders = [Trial::of(tests.clone()), Trial::of(tests.into_iter().rev())];
+    let mut trials: Vec<_> = orders.iter().flat_map(|order| settings.chunks(1).map(|it| order.under(it))).collect();
+    trials.extend(tried(session, [Setting::Race]).into_iter().map(|race| orders[0].under(&[first.clone(), race])));
+    step.ration(session.allowance(Allowance::Lockstep), 1, trials, async |trial| step.record(trial).await).await;
 }
 
 /// The race detector sees only the races that one schedule brings about.

@@ -46,7 +46,7 @@ async fn all_at_once(session: &Session<'_>) {
         provoke::ticks(step(None)),
         provoke::order_seeds(step(None)),
         aimed::left_threads(step(None)),
-        aimed::more_race_runs(step(None)),
+        join(aimed::lockstep(step(None)), aimed::more_race_runs(step(None))),
     );
     let (starts, rare_leaks) = (starts::further_starts(step(None)), draws::rare_leaks(step(None)));
     let (rounds, pairs) = (step(Some(LeakerRounds)), step(Some(StraightAfter)));
@@ -92,6 +92,7 @@ async fn cheapest_first(session: &Session<'_>) {
     provoke::stalls(step(None)).await;
     provoke::ticks(step(None)).await;
     aimed::left_threads(step(None)).await;
+    aimed::lockstep(step(None)).await;
     aimed::more_race_runs(step(None)).await;
     starts::further_starts(step(None)).await;
     overlaps::forced(step(Some(Overlaps))).await;

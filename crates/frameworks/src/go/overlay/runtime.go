@@ -4,8 +4,8 @@ package runtime
 import "unsafe"
 
 var (
-	// FlakelabGo may wrap the function of a new goroutine.
-	FlakelabGo func(func()) func()
+	// FlakelabGo may wrap the function of a new goroutine, and give one to call once that has been started.
+	FlakelabGo func(run func()) (wrapped, then func())
 	// FlakelabSelect is called before a select, and returns the case to try first, or -1.
 	FlakelabSelect func(cases int) int
 	// FlakelabWoke is called after a goroutine has really waited.
@@ -41,12 +41,12 @@ func flakelabMayHook() bool {
 	return true
 }
 
-func flakelabStarting(fn *funcval) *funcval {
+func flakelabStarting(fn *funcval) (*funcval, func()) {
 	if FlakelabGo == nil || fn == nil || !flakelabMayHook() {
-		return fn
+		return fn, nil
 	}
-	wrapped := FlakelabGo(*(*func())(unsafe.Pointer(&fn)))
-	return *(**funcval)(unsafe.Pointer(&wrapped))
+	wrapped, then := FlakelabGo(*(*func())(unsafe.Pointer(&fn)))
+	return *(**funcval)(unsafe.Pointer(&wrapped)), then
 }
 
 func flakelabSelecting(cases int) int {

@@ -63,6 +63,7 @@ func init() {
 	it.copy, _ = syscall.Getenv("FLAKELAB_COPY")
 	it.directory, it.variables, it.mode, it.at = take("DIRECTORY"), take("VARIABLES"), take("MODE"), take("AT")
 	it.delay, it.nth, it.boundary = Duration(number("DELAY"))*Millisecond, number("NTH"), number("BOUNDARY")
+	runtime.FlakelabLeader = take("LOCKSTEP")
 	if moment := number("MOMENT"); moment != 0 {
 		seconds, _, _ := flakelabNow()
 		it.shift.Store((moment - seconds) * 1e9)
@@ -151,18 +152,19 @@ func flakelabLast(at string) string {
 	return at[strings.LastIndex(at, ",")+1:]
 }
 
-func flakelabGo(run func()) func() {
+func flakelabGo(run func()) (wrapped, then func()) {
 	test := flakelabCurrent()
 	if test == nil {
-		return run
+		return run, nil
 	}
 	id, _ := runtime.FlakelabGoroutine()
 	flakelab.tests.LoadOrStore(id, test)
 	if test.workers.Load() > flakelabMostEvents {
-		return run
+		return run, nil
 	}
-	if at, _ := flakelabWhere(); at == "" {
-		return run
+	at, depth := flakelabWhere()
+	if at == "" {
+		return run, nil
 	}
 	nth := test.workers.Add(1)
 	if flakelab.mode == "watch" && nth < 10 {
@@ -171,9 +173,33 @@ func flakelabGo(run func()) func() {
 		return func() {
 			test.hold()
 			run()
+		}, nil
+	}
+	if depth > 0 {
+		return run, nil
+	}
+	return run, func() { test.pass("deadline", at) }
+}
+
+func flakelabTimerIsSet(length Duration) {
+	if flakelab.mode != "watch" && flakelab.mode != "stall" || length > flakelabLongestDelay {
+		return
+	}
+	if test := flakelabCurrent(); test != nil && test.reads.Add(1) <= flakelabMostEvents {
+		if at, _ := flakelabWhere(); at != "" {
+			test.pass("deadline", at)
 		}
 	}
-	return run
+}
+
+// pass is called at each point at which a test could stall.
+func (test *flakelabTest) pass(kind, at string) {
+	if flakelab.mode == "watch" {
+		test.note(kind, at)
+	} else if flakelab.mode == "stall" && !strings.Contains(flakelab.at, "#") && flakelabIsAt(at) && !test.hasFired.Swap(true) {
+		test.note("waits", flakelabLast(at))
+		Sleep(flakelab.delay)
+	}
 }
 
 func flakelabWoke() {
@@ -286,13 +312,10 @@ func (test *flakelabTest) read(now int64) int64 {
 	case flakelab.mode == "tick":
 		return test.tick(now, at)
 	case at == "":
-	case flakelab.mode == "watch" && depth <= 2:
-		test.note("time", at)
-	case flakelab.mode == "watch":
-		test.note("library_time", at)
-	case flakelab.mode == "stall" && !strings.Contains(flakelab.at, "#") && flakelabIsAt(at) && !test.hasFired.Swap(true):
-		test.note("waits", flakelabLast(at))
-		Sleep(flakelab.delay)
+	case depth <= 2:
+		test.pass("time", at)
+	default:
+		test.pass("library_time", at)
 	}
 	return now
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+import types
 from typing import Callable
 
 try:
@@ -24,6 +25,8 @@ def _function(name: str, arguments: int = 0) -> Callable[..., int]:
 clock_reads, connections, sends, reset_clock = map(_function, ("clock_reads", "connections", "sends", "reset_clock"))
 skip, approach, reach, wake, file_tick = (_function(it, 1) for it in ("skip", "approach", "reach", "wake", "file_tick"))
 _listen = _function("listen", 2)
+#: What a listener hears of.
+TIMER, TIME_OF_DAY, NEW_THREAD = range(3)
 _listeners: list[object] = []
 _TIMERS = [time.monotonic, time.monotonic_ns, time.perf_counter, time.perf_counter_ns]
 
@@ -32,14 +35,14 @@ _TIMERS = [time.monotonic, time.monotonic_ns, time.perf_counter, time.perf_count
 def _follow_timers() -> None:
     """Replaces their C functions, which reaches every name that they were imported under and changes no object."""
     for nth, timer in enumerate(_TIMERS):
-        if type(timer) is type(len):
+        if isinstance(timer, types.BuiltinFunctionType):
             definition = ctypes.c_int64.from_address(id(timer) + object.__basicsize__).value
             function = ctypes.c_int64.from_address(definition + 8)
             function.value = _function("follow_timer", 2)(nth, function.value)
 
 
-def listen_to_clocks(listener: Callable[[bool], None] | None) -> None:
-    """Calls it just after each read in the main thread, with whether that was of the time of day."""
+def listen_to_clocks(listener: Callable[[int], None] | None) -> None:
+    """Calls it in the main thread, just after that has read a clock or started a thread."""
     if IS_LOADED and listener:
         _follow_timers()
         # The one before may still be running.

@@ -1,4 +1,4 @@
-"""Finds the lines at which a test reads a clock, and stalls it or lets the clock tick just after one of them."""
+"""Finds the lines at which a test reads a clock or starts a thread, and stalls it or lets the clock tick there."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
 
 from .. import frames, preload
 from ..setup import real
+from .workers import Delay
 
 if TYPE_CHECKING:
     from . import Target
@@ -39,11 +40,11 @@ class Read(NamedTuple):
 def _listening(on_read: Callable[[Read, types.FrameType], None]) -> Iterator[None]:
     reads = itertools.count()
 
-    def listener(is_time_of_day: bool) -> None:
+    def listener(event: int) -> None:
         if next(reads) > _MOST_READS:
             preload.listen_to_clocks(None)
         frame = sys._getframe().f_back
-        if frame and (read := _classify(frame, is_time_of_day)):
+        if frame and (read := _classify(frame, event)):
             on_read(read, frame)
 
     preload.listen_to_clocks(listener)
@@ -53,11 +54,19 @@ def _listening(on_read: Callable[[Read, types.FrameType], None]) -> Iterator[Non
         preload.listen_to_clocks(None)
 
 
-def _classify(frame: types.FrameType, is_time_of_day: bool) -> Read | None:
+def _classify(frame: types.FrameType, event: int) -> Read | None:
     module, code = str(frame.f_globals.get("__name__")), frame.f_code
     package = module.partition(".")[0]
     if library := _DEFAULT_DEADLINES.get((module, code.co_name)):
         return Read(library, "deadline", True)
+    if event == preload.NEW_THREAD:
+        # Past Thread.start, and a pool's own two frames.
+        return (
+            _at(frame, "deadline", True)
+            if any(map(frames.is_own, itertools.islice(frames.outwards(frame), 4)))
+            else None
+        )
+    is_time_of_day = event == preload.TIME_OF_DAY
     if package in _MACHINERY or package == "hypothesis":
         return None
     nearest = list(itertools.islice(frames.outwards(frame), 3))
@@ -65,8 +74,11 @@ def _classify(frame: types.FrameType, is_time_of_day: bool) -> Read | None:
     sets_timer = package in _EVENT_LOOPS
     if any(it.f_code.co_name in _TURNS for it in nearest if sets_timer) or not (is_own or sets_timer or is_time_of_day):
         return None
+    return _at(frame, "deadline" if not is_time_of_day else "time" if is_own else "library_time", sets_timer)
+
+
+def _at(frame: types.FrameType, kind: str, sets_timer: bool) -> Read | None:
     lines = [frames.line_of(it) for it in frames.outwards(frame) if frames.is_own(it)]
-    kind = "deadline" if not is_time_of_day else "time" if is_own else "library_time"
     return Read(",".join(reversed(lines[:2] + lines[2:][-1:])), kind, sets_timer) if lines else None
 
 
@@ -95,8 +107,11 @@ def stall(setting: dict[str, Any], target: Target) -> Iterator[None]:
                 "location": read.at,
             }
             target.details.append(frames.detail("waits", frame) if ":" in read.at else deadline)
+            end = real.clock() + setting["millis"] / 1000
             if target.may_skip:
-                preload.skip(setting["millis"] * 1_000_000)
+                # It stands still only for as long as another thread has anything to do.
+                Delay(setting["millis"], target).hold()
+                preload.skip(max(0, int((end - real.clock()) * _SECOND)))
             else:
                 real.sleep(setting["millis"] / 1000)
 

@@ -93,7 +93,10 @@ def waits_for_good(frame: types.FrameType, patience: float = _PATIENT) -> bool:
     """Whether a thread that is asleep in this frame will stay so until another acts."""
     module = frame.f_globals.get("__name__")
     if frames.is_own(frame) or "timeout" not in frame.f_code.co_varnames:
-        return module in (_POOL, "subprocess", "multiprocessing.popen_fork")
+        return (module, frame.f_code.co_name) == (_POOL, "_worker") or module in (
+            "subprocess",
+            "multiprocessing.popen_fork",
+        )
     timeout = frame.f_locals.get("timeout")
     if module == "selectors" and frame.f_back:
         # It has converted its own to other units.
@@ -144,7 +147,7 @@ class Delay:
         self._held.append(me)
         while real.clock() < self._until:
             now = self._sleepers() if self._held[0] == me else None
-            if now and now == before:
+            if now == {} or now and now == before:
                 if all(waits_for_good(frame) for frame, _ in now.values()):
                     break
                 self._note(now.get(threading.main_thread()))
@@ -155,10 +158,10 @@ class Delay:
 
     def _sleepers(self) -> dict[threading.Thread, tuple[types.FrameType, int]] | None:
         """Where each thread is that is not held. None if one is running."""
-        where = sys._current_frames()
-        others = {
-            it: where[it.ident] for it in threading.enumerate() if it.ident in where and it.ident not in self._held
-        }
+        where, threads = sys._current_frames(), threading.enumerate()
+        if any(it.ident is None for it in threads):
+            return None
+        others = {it: where[it.ident] for it in threads if it.ident in where and it.ident not in self._held}
         return {it: (frame, frame.f_lasti) for it, frame in others.items()} if all(map(_is_asleep, others)) else None
 
     def _note(self, main: tuple[types.FrameType, int] | None) -> None:

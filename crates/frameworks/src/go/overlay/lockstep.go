@@ -1,0 +1,92 @@
+// flakelab adds this file to Go's runtime with -overlay. It has parallel tests take turns, in a fixed order. The race
+// detector does not look into the runtime, so it takes none of this for synchronisation.
+package runtime
+
+// FlakelabLeader is "first" or "last", or empty if the tests are left to their own pace.
+var FlakelabLeader string
+
+const (
+	// In nanoseconds. A test that keeps its turn longer has ended, or is waiting.
+	flakelabLongestTurn = 5_000_000
+	flakelabMostTurns   = 100
+)
+
+var flakelabTurns struct {
+	lock mutex
+	// Tickets: the next to be handed out, and the one whose turn it is.
+	next, serving int
+	since         int64
+	// The tests that have paused and not gone on yet, and how many those were in all.
+	paused, batch int
+	firstOfBatch  int
+	tests         [4096]flakelabPlayer
+}
+
+type flakelabPlayer struct {
+	goroutine     uint64
+	ticket, turns int
+}
+
+// FlakelabPause returns how many parallel tests have paused before this one.
+func FlakelabPause() int {
+	it := &flakelabTurns
+	lock(&it.lock)
+	if it.paused == 0 {
+		it.batch = 0
+	}
+	it.paused++
+	it.batch++
+	it.firstOfBatch = -1
+	place := it.batch - 1
+	unlock(&it.lock)
+	return place
+}
+
+// FlakelabResume waits for a parallel test's first turn.
+func FlakelabResume(place int) {
+	if FlakelabLeader == "" {
+		return
+	}
+	it := &flakelabTurns
+	lock(&it.lock)
+	if it.firstOfBatch < 0 {
+		it.firstOfBatch, it.since = it.next, nanotime()
+		it.next += it.batch
+	}
+	if it.paused--; FlakelabLeader == "last" {
+		place = it.batch - 1 - place
+	}
+	test := &it.tests[getg().goid%uint64(len(it.tests))]
+	*test = flakelabPlayer{goroutine: getg().goid, ticket: it.firstOfBatch + place}
+	unlock(&it.lock)
+	test.await()
+}
+
+// FlakelabYield sends a parallel test to the back of the queue.
+func FlakelabYield() {
+	it := &flakelabTurns
+	test := &it.tests[getg().goid%uint64(len(it.tests))]
+	if FlakelabLeader == "" || test.goroutine != getg().goid || test.turns >= flakelabMostTurns {
+		return
+	}
+	lock(&it.lock)
+	if it.serving == test.ticket {
+		it.serving, it.since = it.serving+1, nanotime()
+	}
+	test.ticket = it.next
+	test.turns++
+	it.next++
+	unlock(&it.lock)
+	test.await()
+}
+
+func (test *flakelabPlayer) await() {
+	for it, isDue := &flakelabTurns, false; !isDue; Gosched() {
+		lock(&it.lock)
+		if it.serving < test.ticket && nanotime()-it.since > flakelabLongestTurn {
+			it.serving, it.since = it.serving+1, nanotime()
+		}
+		isDue = it.serving >= test.ticket
+		unlock(&it.lock)
+	}
+}
