@@ -17,7 +17,7 @@ def test_written(tmp_path):
         (tmp_path / "a").write_text("x")
         return (tmp_path / "a").stat().st_mtime_ns
     first = write()
-    time.sleep(0.005)
+    time.sleep(0.002)
     assert write() != first
 def test_sound(tmp_path):
     began = time.time()

@@ -1,6 +1,6 @@
 //! Gives one time stamp to files that are written in quick succession, as a kernel with a coarse clock does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -18,8 +18,8 @@ pub struct Status {
 static TICK: AtomicI64 = AtomicI64::new(0);
 /// Older files keep their times.
 static SINCE: AtomicI64 = AtomicI64::new(0);
-/// What each stamp that has been seen is shown as, and all that are shown.
-static SHOWN: Mutex<(BTreeMap<i64, i64>, BTreeSet<i64>)> = Mutex::new((BTreeMap::new(), BTreeSet::new()));
+/// The stamp that is shown: by each stamp that has been seen, and by the time of the first write of each tick.
+static SHOWN: Mutex<[BTreeMap<i64, i64>; 2]> = Mutex::new([BTreeMap::new(), BTreeMap::new()]);
 
 /// In nanoseconds. 0 turns it off.
 #[unsafe(no_mangle)]
@@ -32,13 +32,17 @@ unsafe fn coarsen(status: *mut Status, result: c_int) -> c_int {
     let tick = TICK.load(Relaxed);
     // After a fork, the lock may be held by a thread that is gone.
     if let (0, 1.., Some(Ok(mut shown))) = (result, tick, (tick > 0).then(|| SHOWN.try_lock())) {
-        let (status, (seen, ticks)) = (unsafe { &mut *status }, &mut *shown);
+        let (status, [seen, ticks]) = (unsafe { &mut *status }, &mut *shown);
         // A time that a program has set differs from that of the change.
         let stamp = status.modified.total();
         if stamp >= SINCE.load(Relaxed) && stamp == status.changed.total() {
-            let near = || ticks.range(stamp - tick + 1..stamp + tick).next().copied().unwrap_or(stamp);
-            let coarse = *seen.entry(stamp).or_insert_with(near);
-            ticks.insert(coarse);
+            let coarse = *seen.entry(stamp).or_insert_with(|| {
+                // A stamp may lag by the kernel's own tick, so for a fresh one the present is the better guess.
+                let now = clock::real(REALTIME);
+                let written = if now - stamp <= tick { now } else { stamp };
+                let near = ticks.range(written - tick + 1..written + tick).next();
+                near.map(|(_, &shown)| shown).unwrap_or_else(|| *ticks.entry(written).or_insert(stamp))
+            });
             (status.modified, status.changed) = (Timespec::of(coarse), Timespec::of(coarse));
         }
     }

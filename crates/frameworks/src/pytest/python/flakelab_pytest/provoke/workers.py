@@ -106,7 +106,9 @@ def waits_for_good(frame: types.FrameType, patience: float = _PATIENT) -> bool:
 
 def _is_asleep(thread: threading.Thread) -> bool:
     with contextlib.suppress(OSError):
-        file = real.open(f"/proc/self/task/{thread.native_id}/stat", 0)
+        # After a fork, the main thread still has its parent's id.
+        task = real.getpid() if thread is threading.main_thread() else thread.native_id
+        file = real.open(f"/proc/self/task/{task}/stat", 0)
         status = real.read(file, 512)
         real.close(file)
         return bool(status.rpartition(b") ")[2].startswith(b"S"))

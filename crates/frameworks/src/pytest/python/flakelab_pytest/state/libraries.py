@@ -26,7 +26,12 @@ def roots(module: str, names: dict[str, Any]) -> list[tuple[str, Any]]:
 
 def recognise(change: Change) -> Change:
     kind = next((kind for _, name, kind in _ROOTS.values() if change.name.startswith(name)), change.kind)
-    return change._replace(kind=kind)
+    return change._replace(kind=kind, name=usual_name(change.name))
+
+
+def usual_name(name: str) -> str:
+    """Django's lazy settings keep their values one object down."""
+    return name.replace("django.conf.settings._wrapped", "django.conf.settings")
 
 
 def gauges() -> dict[str, Gauge]:

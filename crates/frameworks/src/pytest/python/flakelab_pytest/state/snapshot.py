@@ -75,13 +75,13 @@ class Snapshot:
         if self._peeked[0] != len(self._holders):
             self._peeked = (
                 len(self._holders),
-                [it for it in self._holders if any(name.startswith(it.name) for name in names)],
+                [it for it in self._holders if any(name.startswith(libraries.usual_name(it.name)) for name in names)],
             )
         changes = list(self._process.changes())
         for holder in self._peeked[1]:
             with contextlib.suppress(Exception):
                 changes += holder.changes()
-        return {change.name: change.after for change in changes if change.name in names}
+        return {it.name: it.after for it in map(libraries.recognise, changes) if it.name in names}
 
     def _possibly_changed(self) -> list[Holder]:
         """One pass at C speed over everything shows that nothing changed, which is the usual case."""
