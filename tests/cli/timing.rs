@@ -13,7 +13,7 @@ def test_stopwatch():
     began = time.perf_counter()
     assert time.perf_counter() - began < 0.17
 def test_child():
-    child = subprocess.Popen(["true"])
+    child = subprocess.Popen(["sleep", "0.04"])
     time.sleep(0.17)
     assert child.poll() == 0
 def test_nap():

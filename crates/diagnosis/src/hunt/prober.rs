@@ -24,6 +24,8 @@ pub struct Prober<'s, 'a> {
     pub failed_among_others: Option<Trial>,
     /// Whether it passed when no other file was collected.
     pub passes_by_itself: bool,
+    /// Whether it fails in some new processes with everything pinned, which forks of one cannot show.
+    pub varies_by_process: bool,
     /// The provocations whose placebo it fails too.
     pub upset_by: Vec<Setting>,
     /// Replays of long lists of tests so far. They are what makes a search costly.
@@ -44,6 +46,7 @@ impl<'s, 'a> Prober<'s, 'a> {
             failed_undisturbed: Vec::new(),
             failed_among_others: None,
             passes_by_itself: false,
+            varies_by_process: false,
             upset_by: Vec::new(),
             long_replays: 0,
             has_hung: session.results.of(test).any(|result| result.outcome().hung()),

@@ -153,10 +153,10 @@ impl Toolchain {
     pub fn build(&self, job: &Job, packages: &[Package], race: bool) -> Result<Vec<Result<Binary, String>>> {
         let (folder, mode) = (&job.folder.join("go"), if race { "race" } else { "plain" });
         fs::create_dir_all(folder)?;
-        // The race detector needs no hooks, and would report theirs.
-        let library = if race { Default::default() } else { self.library.clone() };
-        let overlay: Vec<_> =
-            [write_overlay(job, packages, folder, library)?].into_iter().chain(self.link_flags.clone()).collect();
+        let overlay: Vec<_> = [write_overlay(job, packages, folder, self.library.clone())?]
+            .into_iter()
+            .chain(self.link_flags.clone())
+            .collect();
         let compile = |batch: &[usize], overlay: &[String]| {
             let (output, mut command) = (folder.join("new/"), job.command(&self.path));
             remove(&output)?;

@@ -16,9 +16,11 @@ pub async fn is_upset_by_watching(prober: &mut Prober<'_, '_>, failure: &Failure
 /// Runs the test alone and pinned, to see whether it flips with nothing changed.
 pub async fn noise(prober: &mut Prober<'_, '_>, is_likely: bool) -> Option<Conclusion> {
     let (session, alone) = (prober.session, prober.undisturbed(&prober.base()));
+    let alone = Trial { fresh: prober.varies_by_process, ..alone };
     let is_mixed = |tally: Tally| tally.failures > 0 && tally.passes() > 0;
     let each = session.cost(&alone).max(Duration::from_millis(1));
-    let affordable = (session.allowance(Allowance::Noise).div_duration_f64(each) as u32).clamp(5, 200);
+    let affordable = (session.allowance(Allowance::Noise).div_duration_f64(each) as u32)
+        .clamp(if alone.fresh { 20 } else { 5 }, 200);
     // Once it has flipped, a few more runs give a rate worth reporting.
     while is_likely && prober.alone.runs < if is_mixed(prober.alone) { affordable.min(10) } else { affordable } {
         let before = prober.alone.runs;

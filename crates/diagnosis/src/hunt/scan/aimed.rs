@@ -58,7 +58,9 @@ pub async fn lockstep(step: Step<'_, '_>) {
     // A culprit is looked for among the tests before its victim, whichever of them has to lead.
     let orders = [Trial::of(tests.clone()), Trial::of(tests.into_iter().rev())];
     let mut trials: Vec<_> = orders.iter().flat_map(|order| settings.chunks(1).map(|it| order.under(it))).collect();
-    trials.extend(tried(session, [Setting::Race]).into_iter().map(|race| orders[0].under(&[first.clone(), race])));
+    for race in tried(session, [Setting::Race]) {
+        trials.extend(orders.iter().map(|order| order.under(&[first.clone(), race.clone()])));
+    }
     step.ration(session.allowance(Allowance::Lockstep), 1, trials, async |trial| step.record(trial).await).await;
 }
 

@@ -19,6 +19,7 @@ var flakelabTurns struct {
 	// The tests that have paused and not gone on yet, and how many those were in all.
 	paused, batch int
 	firstOfBatch  int
+	hasBegun      bool
 	tests         [4096]flakelabPlayer
 }
 
@@ -36,7 +37,7 @@ func FlakelabPause() int {
 	}
 	it.paused++
 	it.batch++
-	it.firstOfBatch = -1
+	it.firstOfBatch, it.hasBegun = -1, false
 	place := it.batch - 1
 	unlock(&it.lock)
 	return place
@@ -50,15 +51,25 @@ func FlakelabResume(place int) {
 	it := &flakelabTurns
 	lock(&it.lock)
 	if it.firstOfBatch < 0 {
-		it.firstOfBatch, it.since = it.next, nanotime()
+		it.firstOfBatch = it.next
 		it.next += it.batch
 	}
+	it.since = nanotime()
 	if it.paused--; FlakelabLeader == "last" {
 		place = it.batch - 1 - place
 	}
 	test := &it.tests[getg().goid%uint64(len(it.tests))]
 	*test = flakelabPlayer{goroutine: getg().goid, ticket: it.firstOfBatch + place}
 	unlock(&it.lock)
+	// One that began after another had ended would be in no race with it.
+	for hasBegun := false; !hasBegun; Gosched() {
+		lock(&it.lock)
+		if !it.hasBegun && (it.paused == 0 || nanotime()-it.since > flakelabLongestTurn) {
+			it.hasBegun, it.since = true, nanotime()
+		}
+		hasBegun = it.hasBegun
+		unlock(&it.lock)
+	}
 	test.await()
 }
 

@@ -129,7 +129,9 @@ func flakelabWhere() (at string, depth int) {
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for frame, hasMore := frames.Next(); hasMore; frame, hasMore = frames.Next() {
 		isOwn := strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "time.")
-		if path := flakelabPath(frame.File); path != "" {
+		if strings.HasSuffix(frame.Function, "flakelabTest).hold") {
+			return "", 0
+		} else if path := flakelabPath(frame.File); path != "" {
 			lines = append([]string{path + ":" + strconv.Itoa(frame.Line)}, lines...)
 		} else if len(lines) == 0 && (strings.HasPrefix(frame.Function, "testing.") || strings.HasPrefix(frame.Function, "log")) {
 			return "", 0

@@ -24,8 +24,8 @@ _MODULES = {
 class Target(NamedTuple):
     item: pytest.Item
     name: str
-    #: Whether the run only finds suspects, so that the clock may skip ahead in place of a wait.
-    may_skip: bool
+    #: Whether the run only finds suspects, so that it may be unfair to save time.
+    is_scan: bool
     wants_details: bool
     details: list[dict[str, object]]
 

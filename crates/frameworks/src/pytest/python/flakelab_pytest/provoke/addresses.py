@@ -27,7 +27,7 @@ _kept: list[object] = []
 
 def shuffle_heap() -> None:
     """Every fork would otherwise put its objects at the same addresses, and five trials would count as one."""
-    blocks = [bytes(16 * size - 14) if size else object() for _ in range(12) for size in range(9)]
+    blocks = [bytes(16 * size - 14) if size else object() for _ in range(12) for size in range(31)]
     _kept.extend(block for block, coin in zip(blocks, real.urandom(len(blocks))) if coin & 1)
 
 
@@ -81,8 +81,8 @@ def _remember(thing: object, value: int) -> int:
 
 
 @functools.lru_cache(maxsize=None)
-def _keep_existing_hashes() -> None:
-    """Those objects may be in sets already."""
+def _keep_existing_hashes() -> list[Any]:
+    """Of the objects that are in sets or dicts already. Returns the others."""
     kinds, waiting = set(), list(_patched)
     while waiting:
         kind = waiting.pop()
@@ -90,16 +90,44 @@ def _keep_existing_hashes() -> None:
             kinds.add(id(kind))
             waiting += type.__subclasses__(kind)
     gc.unfreeze()
-    for thing in gc.get_objects():
-        if id(type(thing)) in kinds:
-            _remember(thing, _by_address(thing))
+    everything = gc.get_objects()
     gc.freeze()
+    things = [it for it in everything if id(type(it)) in kinds]
+    keys = _keys_in(everything) if things else set()
+    for thing in things:
+        if id(thing) in keys or weakref.getweakrefcount(thing):
+            _remember(thing, _by_address(thing))
+    return [thing for thing in things if id(thing) not in _hashes]
+
+
+def _keys_in(everything: list[Any]) -> set[int]:
+    """The ids of all that sets and dicts have hashed, and of its parts."""
+    hashed = [
+        key
+        for it in everything
+        for kind in (set, frozenset, dict)
+        if issubclass(type(it), kind)
+        for key in kind.__iter__(it)
+    ]
+    found: set[int] = set()
+    while hashed:
+        key = hashed.pop()
+        if type(key) is not str and id(key) not in found:
+            found.add(id(key))
+            # A tuple or a record is hashed by what it holds.
+            if vars(object)["__hash__"] is not type(key).__hash__:
+                parts = gc.get_referents(key)
+                hashed += [it for part in parts for it in (part.values() if type(part) is dict else [part])]
+    return found
 
 
 @contextlib.contextmanager
 def address_seed(seed: int, target: Target) -> Iterator[None]:
     install()
-    _keep_existing_hashes()
+    for thing in _keep_existing_hashes():
+        # Or one run could try only one seed on them.
+        if target.is_scan:
+            _hashes.pop(id(thing), None)
     draws = random.Random(f"{seed} {target.name}")
 
     def seeded(thing: object) -> int:

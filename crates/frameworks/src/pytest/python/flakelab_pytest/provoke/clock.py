@@ -108,7 +108,7 @@ def stall(setting: dict[str, Any], target: Target) -> Iterator[None]:
             }
             target.details.append(frames.detail("waits", frame) if ":" in read.at else deadline)
             end = real.clock() + setting["millis"] / 1000
-            if target.may_skip:
+            if target.is_scan:
                 # It stands still only for as long as another thread has anything to do.
                 Delay(setting["millis"], target).hold()
                 preload.skip(max(0, int((end - real.clock()) * _SECOND)))
