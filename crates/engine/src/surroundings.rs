@@ -23,27 +23,29 @@ const ZONES: [(&str, &str); 6] = [
 const LOCALES: [&str; 3] = ["C", "de_DE.UTF-8", "fr_FR.ISO-8859-1"];
 const NEUTRAL_LOCALE: &str = "C.UTF-8";
 
-/// What tests read, and machines really differ in. An empty value stands for "unset".
-const VARIABLES: [(&str, &[&str]); 6] = [
-    ("COLUMNS", &["60", "200", ""]),
-    ("CI", &["true", ""]),
-    ("GITHUB_ACTIONS", &["true", ""]),
-    ("NO_COLOR", &["1", ""]),
-    ("FORCE_COLOR", &["1", ""]),
-    ("TERM", &["dumb", "xterm-256color"]),
-];
+/// How terminals really differ. An empty value stands for "unset".
+const TERMINAL: [&str; 4] = ["COLUMNS", "NO_COLOR", "FORCE_COLOR", "TERM"];
+const TERMINALS: [[&str; 4]; 3] = [["60", "1", "", "dumb"], ["200", "", "1", "xterm-256color"], ["", "", "", ""]];
+/// These are set on CI machines only.
+const CI: [&str; 2] = ["CI", "GITHUB_ACTIONS"];
 
-/// The values that those have elsewhere, and a home folder with nothing in it.
-pub fn variables() -> Vec<Setting> {
-    let values = |(name, values): (&'static str, &'static [&str])| {
-        let values = values.iter().map(|value| (!value.is_empty()).then(|| value.to_string()));
-        values.filter(move |value| *value != variable(name)).map(move |value| Setting::Variable(name.into(), value))
+/// For each other terminal, the variables in which it differs from this one.
+pub fn terminals() -> Vec<Conditions> {
+    let differing = |(name, value): (&str, &str)| {
+        let value = (!value.is_empty()).then(|| value.to_owned());
+        (value != variable(name)).then(|| Setting::Variable(name.into(), value))
     };
-    VARIABLES.into_iter().flat_map(values).chain([Setting::Variable("HOME".into(), Some(String::new()))]).collect()
+    TERMINALS.map(|values| TERMINAL.into_iter().zip(values).filter_map(differing).collect()).into()
+}
+
+/// A CI machine's if this is none, and the other way round. And a home folder with nothing in it.
+pub fn other_machine() -> Vec<Setting> {
+    let flipped = CI.map(|name| Setting::Variable(name.into(), variable(name).is_none().then(|| "true".into())));
+    flipped.into_iter().chain([Setting::Variable("HOME".into(), Some(String::new()))]).collect()
 }
 
 pub fn variable_names() -> Vec<&'static str> {
-    VARIABLES.iter().map(|(name, _)| *name).chain(["HOME"]).collect()
+    [&TERMINAL[..], &CI, &["HOME"]].concat()
 }
 
 /// The zone, the locale and the variables that flakelab was started with.
@@ -53,7 +55,7 @@ pub fn ambient() -> Conditions {
         ["LC_ALL", "LANG"].into_iter().find_map(variable).filter(|name| !matches!(name.as_str(), "C" | "POSIX"));
     // Where the locale matters at all, the C locale is usually turned into C.UTF-8.
     let locale = Setting::Locale(locale.unwrap_or(NEUTRAL_LOCALE.into()));
-    let variables = VARIABLES.map(|(name, _)| Setting::Variable(name.into(), variable(name)));
+    let variables = TERMINAL.into_iter().chain(CI).map(|name| Setting::Variable(name.into(), variable(name)));
     zone.map(Setting::Timezone).into_iter().chain([locale]).chain(variables).collect()
 }
 

@@ -22,6 +22,7 @@ pub fn for_sweeps(session: &Session) -> Vec<Conditions> {
         // The reversed run stays clear of other variables, so that none of them can hide what order does.
         if (1..FIRST_WITH_CLOCK).contains(&index) {
             settings.extend(surroundings.iter().filter_map(|values| values.get(index - 1)).cloned());
+            settings.extend(terminals(session).into_iter().nth(index - 1).unwrap_or_default());
         }
         settings.extend(index.checked_sub(FIRST_WITH_CLOCK).and_then(|nth| clocks.get(nth)).cloned());
         settings.into_iter().collect()
@@ -39,6 +40,10 @@ pub fn surroundings(session: &Session) -> [Vec<Setting>; 5] {
         // The longest tick of a Linux kernel's clock.
         tried(session, [Setting::FileTick(10)]),
     ]
+}
+
+pub fn terminals(session: &Session) -> Vec<Vec<Setting>> {
+    session.suite.terminals.iter().map(|variables| tried(session, variables.to_vec())).collect()
 }
 
 pub fn schedules(session: &Session) -> Vec<Setting> {

@@ -18,6 +18,8 @@ pub struct Suite {
     pub locales: Vec<String>,
     /// The other values that machines have for some environment variables.
     pub variables: Vec<Setting>,
+    /// For each other kind of terminal, its variables.
+    pub terminals: Vec<Conditions>,
     /// Those of the variables that are read as the tests are loaded.
     pub reads_at_import: Vec<String>,
     /// The zone, locale and variables that trials have unless they move them.

@@ -150,7 +150,8 @@ fn suite(toolchain: &Toolchain, options: &Options, in_place: bool) -> Suite {
         ruled_out: vec![Import, Locale, HashSeed, AddressOrder, Random, FileOrder, FileTime, RowOrder, Repeat],
         // Go takes only the names of zones, and has a database of its own to fall back on.
         zones: surroundings::zone_names(),
-        variables: surroundings::variables(),
+        terminals: surroundings::terminals(),
+        variables: surroundings::other_machine(),
         ambient: surroundings::ambient(),
         schedules: vec![Setting::Race, Setting::Procs(1), Setting::Procs(16)],
         wording: super::WORDING,

@@ -1,4 +1,4 @@
-//! Further processes, for what only a start can change: the variables that tests read, and more hash seeds.
+//! Further processes, for what only a start can change: the variables of another machine, and more hash seeds.
 
 use rand::RngExt;
 
@@ -15,16 +15,17 @@ pub async fn further_starts(step: Step<'_, '_>) {
     let session = step.session;
     let time = session.own_part(Allowance::FurtherStartSample);
     let mut rng = session.rng(Purpose::HashSeeds);
-    let (variables, mut hashing) = (variables(session), hashing(session));
+    let (mut variables, mut hashing) = (tried(session, session.suite.variables.clone()), hashing(session));
+    variables.retain(|value| !readers(session, std::slice::from_ref(value)).is_empty());
     let affordable = session.allowance(Allowance::FurtherStarts).div_duration_f64(session.suite.start_up) as usize;
     let seeds = if hashing.is_empty() { 0 } else { affordable.min(MOST_HASH_SEEDS * session.effort.scale as usize) };
     let start = |nth: usize| {
         let (mut conditions, mut tests) = (Conditions::default(), Vec::new());
-        if let Some(values) = variables.get(nth) {
-            let readers = readers(session, values);
+        if nth == 0 && !variables.is_empty() {
+            let readers = readers(session, &variables);
             tests = orders::affordable(session, readers.clone(), time * 4);
             session.leave_untried(Dimension::Environment, "other variables", readers.len() - tests.len());
-            conditions.extend(values.clone());
+            conditions.extend(variables.clone());
         }
         if nth < seeds {
             let sample = orders::affordable(session, hashing.clone(), time);
@@ -36,29 +37,8 @@ pub async fn further_starts(step: Step<'_, '_>) {
         tests.dedup();
         Trial { conditions, collect: Collect::Any, fresh: true, ..Trial::of(tests) }
     };
-    let trials = (0..seeds.max(variables.len())).map(start).filter(|trial| !trial.tests.is_empty()).collect();
+    let trials = (0..seeds.max(1)).map(start).filter(|trial| !trial.tests.is_empty()).collect();
     step.record_all(trials).await
-}
-
-/// For each start: one value of each variable that some test reads.
-fn variables(session: &Session) -> Vec<Vec<Setting>> {
-    let mut values = tried(session, session.suite.variables.iter().cloned());
-    values.retain(|value| !readers(session, std::slice::from_ref(value)).is_empty());
-    let mut starts: Vec<Vec<Setting>> = Vec::new();
-    for value in values {
-        // These two undo each other.
-        let clashes =
-            |other: &Setting| other.same_variable(&value) || is_about_colour(other) && is_about_colour(&value);
-        match starts.iter_mut().find(|start| !start.iter().any(clashes)) {
-            Some(start) => start.push(value),
-            None => starts.push(vec![value]),
-        }
-    }
-    starts
-}
-
-fn is_about_colour(value: &Setting) -> bool {
-    matches!(value, Setting::Variable(name, Some(_)) if name.ends_with("_COLOR"))
 }
 
 /// Those that read one of them come first, and then, if importing reads one, all others. A test that is skipped here
