@@ -33,12 +33,15 @@ pub async fn late_workers(step: Step<'_, '_>) {
 }
 
 pub async fn stalls(step: Step<'_, '_>) {
-    let settings = |seen: &Observations| {
-        let stall = |kind, millis| points(seen, kind).map(move |at| Setting::Stall { at, millis });
-        let at_reads = stall(PointKind::Deadline, LONGEST_DELAY).chain(stall(PointKind::Time, LONGEST_DELAY));
-        stall(PointKind::Choice, BEFORE_A_CHOICE).chain(at_reads).collect()
+    let stall = |seen: &Observations, kind, millis| {
+        points(seen, kind).map(|at| Setting::Stall { at, millis }).collect::<Vec<_>>()
     };
-    provoke(step, Allowance::Stalls, &[&settings], (Dimension::Timing, "a stall")).await
+    let at_waits = |seen: &Observations| {
+        [stall(seen, PointKind::Choice, BEFORE_A_CHOICE), stall(seen, PointKind::Deadline, LONGEST_DELAY)].concat()
+    };
+    // Most of these only make a time stamp.
+    let at_reads = |seen: &Observations| stall(seen, PointKind::Time, LONGEST_DELAY);
+    provoke(step, Allowance::Stalls, &[&at_waits, &at_reads], (Dimension::Timing, "a stall")).await
 }
 
 /// Midnight is also the end of a second, a minute and an hour.
