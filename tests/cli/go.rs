@@ -83,6 +83,26 @@ func TestLooks(t *testing.T) {
 }
 
 #[test]
+fn quick_parallel_tests_meet_in_lockstep() {
+    let source = r#"package m
+import ("os"; "sync/atomic"; "testing")
+var tenant atomic.Int32
+var level int
+func serve(t *testing.T, id int32) { t.Parallel(); tenant.Store(id); os.Stat("."); if tenant.Load() != id { t.Fatal("swapped") } }
+func TestOne(t *testing.T) { serve(t, 1) }
+func TestTwo(t *testing.T) { serve(t, 2) }
+func TestRaises(t *testing.T) { t.Parallel(); level++ }
+func TestLowers(t *testing.T) { t.Parallel(); level-- }
+"#;
+    let project = Project::new(&[MODULE, ("m_test.go", source)]);
+    let repro = "flakelab repro TestTwo --after TestOne --lockstep last --attempts 20";
+    project.sh(repro).expect(1).says("swapped");
+    let report = project.hunt("--dimensions parallel --only TestRaises");
+    let found = finding(&report, "TestRaises");
+    assert_eq!([&found["causes"], &found["culprits"]], [&json!(["parallel"]), &json!(["example.com/m::TestLowers"])]);
+}
+
+#[test]
 fn modules_tags_examples_and_a_package_that_does_not_build() {
     let exclusive = r#"package a
 import ("fmt"; "net"; "os"; "testing"; "time")

@@ -31,6 +31,12 @@ func TestPatient(t *testing.T) {
 	go func() { done <- time.Now() }()
 	select { case <-done: case <-time.After(20 * time.Second): t.Fatal("late") }
 }
+func TestNaps(t *testing.T) {
+	done := make(chan bool)
+	go func() { time.Sleep(time.Millisecond); close(done) }()
+	<-done
+}
+func TestCancels(t *testing.T) { if !time.AfterFunc(170*time.Millisecond, func() {}).Stop() { t.Fatal("fired") } }
 "#;
 
 #[test]
@@ -38,6 +44,7 @@ fn goroutines_selects_the_clock_maps_and_variables() {
     let project = Project::new(&[MODULE, ("m_test.go", PROVOKED)]).with("NO_COLOR", "");
     let report = project.hunt("--dimensions timing,clock,seed,environment");
     let expected = [
+        "TestCancels timing",
         "TestChooses timing",
         "TestColours variable",
         "TestLeaps clock",

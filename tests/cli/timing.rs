@@ -26,6 +26,10 @@ def test_pool():
     seen = []
     with ThreadPoolExecutor(2) as pool: list(pool.map(lambda n: (time.sleep(n), seen.append(n)), [0, 0.1]))
     assert seen == [0, 0.1]
+def test_pending():
+    thread = threading.Thread(target=time.sleep, args=[0.17])
+    thread.start()
+    assert thread.is_alive()
 def test_patient():
     async def main(): await asyncio.wait_for(asyncio.to_thread(subprocess.run, ["true"]), 20) if hasattr(asyncio, "to_thread") else 0
     began, done = time.time(), threading.Event()
@@ -39,7 +43,7 @@ fn each_kind_of_lateness_is_traced_to_the_line_that_waits() {
     for python in ["oldest", "newest"] {
         let project = Project::new(&[("test_a.py", LATE)]).using(python);
         let report = project.hunt("--dimensions timing");
-        let tests = ["test_child", "test_loop", "test_nap", "test_pool", "test_stopwatch"];
+        let tests = ["test_child", "test_loop", "test_nap", "test_pending", "test_pool", "test_stopwatch"];
         assert_eq!(causes(&report), tests.map(|test| format!("{test} timing")), "{report:#}");
         for (test, line) in [("test_loop", 4), ("test_stopwatch", 7), ("test_child", 11), ("test_nap", 17)] {
             assert_eq!(finding(&report, test)["location"], format!("test_a.py:{line}"), "{python} {test}");

@@ -18,15 +18,18 @@ def names(cursor, query):
 def test_unordered(driver): assert names(CONNECT[driver]().cursor(), "select name from shelf;") == ["low", "top"]
 @pytest.mark.parametrize("driver", CONNECT)
 def test_ordered(driver): assert names(CONNECT[driver]().cursor(), "select name from shelf order by id") == ["low", "top"]
+@pytest.mark.parametrize("driver", ["sqlite", "psycopg2"])
+def test_tied(driver): assert names(CONNECT[driver]().cursor(), "select name from shelf order by length(name) limit 1") == ["low"]
 def test_orm():
     with sqlalchemy.create_engine(URL.replace("postgres:", "postgresql+psycopg:")).connect() as db:
         assert db.scalars(sqlalchemy.text("select * from generate_series(1, :last)"), {"last": 2}).all() == [1, 2]
 "#;
     let project = Project::new(&[("test_a.py", source)]).using("django");
     let report = project.hunt("--dimensions rows");
-    let tests = ["test_orm", "test_unordered[psycopg2]", "test_unordered[psycopg]", "test_unordered[sqlite]"];
-    assert_eq!(causes(&report), tests.map(|test| format!("{test} row-order")), "{report:#}");
-    assert_eq!(details(&report, "[sqlite]", "query"), ["test_a.py:7 select name from shelf; (SQLite)"]);
+    let cases = ["tied[psycopg2]", "tied[sqlite]", "unordered[psycopg2]", "unordered[psycopg]", "unordered[sqlite]"];
+    let tests = ["orm"].iter().chain(&cases);
+    assert_eq!(causes(&report), Vec::from_iter(tests.map(|test| format!("test_{test} row-order"))), "{report:#}");
+    assert_eq!(details(&report, "unordered[sqlite]", "query"), ["test_a.py:7 select name from shelf; (SQLite)"]);
     assert_eq!(["[sqlite]", "[psycopg]"].map(|test| &finding(&report, test)["likelihood"]), ["unlikely", "possible"]);
     project.check_commands(finding(&report, "test_orm"));
 }
@@ -40,11 +43,13 @@ class Name(Tagged, str): pass
 ON_DUTY = {BOSS := Worker("boss")}
 def test_first_free(): assert list({Worker(name) for name in "abcd"})[0].name != "a"
 def test_sound(): assert BOSS in ON_DUTY and len({Worker("a"), Worker("a"), BOSS}) == 3 and Name("a") in {"a"}
+CREW = [Worker(name) for name in "abcd"]
+def test_crew(): assert list(set(CREW))[0].name != "a"
 def test_allocates(): assert [Worker("x") for _ in range(5)]
 "#;
     let project = Project::new(&[("test_a.py", source)]);
     let report = project.hunt("--dimensions order,seed");
-    assert_eq!(causes(&report), ["test_first_free address-order"], "{report:#}");
+    assert_eq!(causes(&report), ["test_crew address-order", "test_first_free address-order"], "{report:#}");
     assert_eq!(finding(&report, "test_first_free")["also"], json!([]));
     assert_eq!(details(&report, "test_first_free", "unordered"), ["test_a.py:6 Worker objects are hashed by address"]);
     project.check_commands(finding(&report, "test_first_free"));
