@@ -21,7 +21,8 @@ pub async fn among_moved(prober: &mut Prober<'_, '_>, case: &mut Case) {
     for setting in &needed {
         let control = neutralised(prober, &case.trigger.trial, setting, &want).await;
         // A setting that sways a failure too little to be proven may still be what its message speaks of.
-        if !try_cofactor(prober, case, setting, control.clone()).await && prober.shows(&control, &want, tries).await {
+        let without = case.trigger.trial.without(setting);
+        if !try_cofactor(prober, case, setting, control).await && prober.shows(&without, &want, tries).await {
             case.trigger.trial = case.trigger.trial.without(setting);
             case.control.trial = case.control.trial.without(setting);
         }

@@ -38,6 +38,13 @@ pub async fn case(prober: &mut Prober<'_, '_>, with: Trial, want: &Want) -> Opti
 async fn difference(prober: &mut Prober<'_, '_>, with: &Trial, want: &Want) -> Option<(Factor, Trial)> {
     let culprits = with.before().to_vec();
     let lone = Trial { tests: vec![prober.test], earlier: Vec::new(), parallel: None, ..with.clone() };
+    for setting in with.conditions.iter().filter(|_| !culprits.is_empty() && *want != Want::Pass) {
+        if let Some(placebo) = setting.placebo()
+            && fails_placebo(prober, setting, &with.under(&[placebo]), want).await
+        {
+            return None;
+        }
+    }
     Some(match (with.other(), with.conditions.first()) {
         (Some(&other), _) => (Factor::Beside(other), lone),
         _ if !with.earlier.is_empty() => (Factor::SecondRun, lone),
@@ -49,8 +56,7 @@ async fn difference(prober: &mut Prober<'_, '_>, with: &Trial, want: &Want) -> O
             let setting = setting?;
             let without = neutralised(prober, with, setting, want).await;
             let has_placebo = *want != Want::Pass && is_provoked(with) && without.conditions.moves(setting);
-            if has_placebo && prober.judge(&[without.clone(), without.clone()], want).await == [true; 2] {
-                prober.upset_by.push(setting.clone());
+            if has_placebo && fails_placebo(prober, setting, &without, want).await {
                 return None;
             }
             let failing = if *want == Want::Pass { &without } else { with };
@@ -58,6 +64,13 @@ async fn difference(prober: &mut Prober<'_, '_>, with: &Trial, want: &Want) -> O
             (Factor::Setting(values.find(|it| it.same_variable(setting)).unwrap_or(setting).clone()), without)
         }
     })
+}
+
+/// If so, it is flakelab's machinery that upsets the test, and nothing more is made of that setting.
+async fn fails_placebo(prober: &mut Prober<'_, '_>, setting: &Setting, placebo: &Trial, want: &Want) -> bool {
+    let fails = prober.judge(&[placebo.clone(), placebo.clone()], want).await == [true; 2];
+    prober.upset_by.extend(fails.then(|| setting.clone()));
+    fails
 }
 
 /// Whether it fails because the others run at the same time, and not because of what they leave behind.

@@ -109,8 +109,13 @@ impl<'s, 'a> Investigation<'s, 'a> {
     /// For a test that passes alone. Returns what to conclude if there is no case.
     async fn find_the_failure(&mut self, leads: &[ScanResult], is_last_look: bool) -> Option<Conclusion> {
         self.examined.extend(leads.iter().map(|lead| lead.id));
-        self.try_unpinned_orders().await;
+        if self.prober.noise.is_some() {
+            self.try_unpinned_orders().await;
+        }
         self.follow(leads, 1).await;
+        if is_last_look && self.cases.is_empty() {
+            self.try_unpinned_orders().await;
+        }
         if !is_last_look || !self.cases.is_empty() {
             return None;
         }
@@ -134,7 +139,7 @@ impl<'s, 'a> Investigation<'s, 'a> {
         })
     }
 
-    /// An order that is left to chance would make any other variable look guilty now and then, so it goes first.
+    /// For a failure that may come from an order which is left to chance.
     async fn try_unpinned_orders(&mut self) {
         let failure = self.prober.session.results.of(self.test()).find_map(|it| it.outcome().failure().cloned());
         if let Some(want) =
