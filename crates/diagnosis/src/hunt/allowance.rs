@@ -58,7 +58,7 @@ impl Allowance {
             Self::RepeatedDraws => (0.25, 0.9),
             Self::SeparateDraws => (0.15, 1.0),
             Self::SecondRuns => (0.15, 0.4),
-            // Test data that is wrong 3 times in 1,000 shows within 1,500 draws, 99 times in 100.
+            // Test data that is wrong 3 times in 1,000 shows within 2,000 draws, 399 times in 400.
             Self::RareDraws => (0.5, 10.0),
             Self::RareLeaks => (0.05, 0.6),
             // With the sweeps, these give a small suite some 20 hash seeds, which miss 1 in 5 one time in 100.

@@ -1,5 +1,7 @@
 //! Many seeds for the tests that draw random values.
 
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -9,14 +11,14 @@ use rand::RngExt;
 use super::step::Step;
 use super::{leaks, orders};
 use crate::hunt::allowance::Allowance;
-use crate::hunt::session::{Purpose, Session};
+use crate::hunt::session::Purpose;
 use crate::{Cause, Dimension, Probe, Setting, TestId, TestResult, Trial};
 
 const STRETCH: Duration = Duration::from_millis(500);
 /// A test that got fewer is reported as untried.
 const ENOUGH: u32 = 100;
 /// For a test that draws its data.
-const DATA_SEEDS: u32 = 1_500;
+const DATA_SEEDS: u32 = 2_000;
 /// These miss a leak of 1 draw in 8 one time in 200.
 const LEAK_SEEDS: u32 = 40;
 
@@ -33,19 +35,9 @@ pub async fn many_seeds(step: Step<'_, '_>) {
     if !session.tries(Dimension::Seed, Cause::Random) {
         return;
     }
-    let first = session.rng(Purpose::Draws).random_range(10_000..90_000);
-    let mut stretches = Vec::new();
-    let data = share_out(session, true, Allowance::RareDraws, session.effort.random_seeds.max(DATA_SEEDS));
-    let others = share_out(session, false, Allowance::RepeatedDraws, session.effort.random_seeds);
-    for (test, seeds) in data.into_iter().chain(others) {
-        // Short stretches spread a slow test's seeds over the jobs.
-        let time = STRETCH.max(session.cost(&Trial::of([test])) * 4);
-        let most = (time.div_duration_f64(session.duration(test)) as u32).max(10);
-        let stretch = |done| Stretch { test, first: first + done, count: most.min(seeds - done) };
-        stretches.extend((0..seeds).step_by(most as usize).map(stretch));
-    }
-    let left = stream::iter(stretches).map(|stretch| in_one_process(&step, stretch));
-    let left: Vec<_> = left.buffered(session.options.jobs).collect().await;
+    let data = repeat(&step, true, Allowance::RareDraws, session.effort.random_seeds.max(DATA_SEEDS)).await;
+    let others = repeat(&step, false, Allowance::RepeatedDraws, session.effort.random_seeds).await;
+    let left = [data, others].concat();
 
     // A test that cannot draw twice in one process needs a process for each seed. They take turns.
     let rounds = 0..left.iter().map(|it| it.count).max().unwrap_or(0);
@@ -94,41 +86,56 @@ impl Stretch {
     }
 }
 
+/// The tests take turns until each has had its seeds or the allowance is spent, since a test's first run says little
+/// about how quick its repeats are. Returns the seeds that cannot be tried in this way.
+async fn repeat(step: &Step<'_, '_>, is_data: bool, allowance: Allowance, seeds: u32) -> Vec<Stretch> {
+    let (session, allowance) = (step.session, step.session.allowance(allowance));
+    let drawing = orders::by_worth(session, session.judged_with(|seen| seen.draws && seen.draws_data == is_data));
+    // Setting a trial up must not take more than the seeds do.
+    let alone = |test| session.cost(&Trial::of([test]));
+    let tests = orders::affordable_at(drawing.clone(), allowance, |test| alone(test) * 2 + session.overhead() * 2);
+    let first = session.rng(Purpose::Draws).random_range(10_000..90_000);
+    let mut stretches = Vec::new();
+    for &test in &tests {
+        let share = (allowance / tests.len() as u32).saturating_sub(alone(test));
+        let time = STRETCH.max(alone(test) * 4).min(share);
+        let most = (time.div_duration_f64(session.duration(test)) as u32).clamp(1, seeds);
+        let stretch = |done| (done / most, Stretch { test, first: first + done, count: most.min(seeds - done) });
+        stretches.extend((0..seeds).step_by(most as usize).map(stretch));
+    }
+    stretches.sort_by_key(|(turn, _)| *turn);
+
+    let (spent, served) = (Cell::new(Duration::ZERO), RefCell::new(HashMap::new()));
+    let perform = async |stretch: Stretch| {
+        let expected = alone(stretch.test) + session.duration(stretch.test) * stretch.count;
+        spent.update(|spent| spent + expected);
+        let (left, took) = in_one_process(step, stretch).await;
+        spent.update(|spent| spent - expected + took);
+        *served.borrow_mut().entry(stretch.test).or_insert(0) += stretch.count;
+        left
+    };
+    let affordable = stretches.into_iter().take_while(|_| spent.get() < allowance);
+    let left =
+        stream::iter(affordable).map(|(_, stretch)| perform(stretch)).buffered(session.options.jobs).collect().await;
+    let served = served.borrow().values().filter(|&&seeds| seeds >= ENOUGH).count();
+    session.leave_untried(Dimension::Seed, "100 random seeds", drawing.len() - served);
+    left
+}
+
 /// Repeats the test, which is quick but unfair to it. A seed that fails it is then given a proper trial of its own.
-/// Returns the seeds that could not be tried in this way.
-async fn in_one_process(step: &Step<'_, '_>, stretch: Stretch) -> Stretch {
+/// Returns the seeds that could not be tried in this way, and the charge.
+async fn in_one_process(step: &Step<'_, '_>, stretch: Stretch) -> (Stretch, Duration) {
     let Stretch { test, count, .. } = stretch;
     let has_failed_alone = || step.session.results.failures(test).any(|result| result.trial().tests == [test]);
     if has_failed_alone() {
-        return stretch.after(count);
+        return (stretch.after(count), Duration::ZERO);
     }
     let tests = vec![test; count as usize];
     let run = step.run(&Trial { tests, probe: Probe::Reseed, ends_at_failure: true, ..stretch.trial(0) }).await;
     // The repeats end early if a cache or a wide fixture keeps the first draw.
     let Some(nth) = run.results.iter().position(|result| result.outcome.failed()) else {
-        return stretch.after(run.results.len() as u32);
+        return (stretch.after(run.results.len() as u32), step.charge(&run));
     };
-    step.record(stretch.trial(nth as u32)).await;
-    stretch.after(if has_failed_alone() { count } else { nth as u32 + 1 })
-}
-
-/// Shares the allowance equally, passing what the quick tests do not need on to the slower ones.
-fn share_out(session: &Session, is_data: bool, allowance: Allowance, most: u32) -> Vec<(TestId, u32)> {
-    let mut left = session.allowance(allowance);
-    let drawing = orders::by_worth(session, session.judged_with(|seen| seen.draws && seen.draws_data == is_data));
-    // Setting a trial up must not take more than the seeds do.
-    let alone = |test| session.cost(&Trial::of([test]));
-    let mut tests = orders::affordable_at(drawing.clone(), left, |test| alone(test) * 2 + session.overhead() * 2);
-    tests.sort_by_key(|&test| session.duration(test));
-
-    let mut shares = Vec::new();
-    for (done, &test) in tests.iter().enumerate() {
-        let share = (left / (tests.len() - done) as u32).saturating_sub(alone(test));
-        let seeds = (share.div_duration_f64(session.duration(test)) as u32).clamp(1, most);
-        left = left.saturating_sub(alone(test) + session.duration(test) * seeds);
-        shares.push((test, seeds));
-    }
-    let served = shares.iter().filter(|(_, seeds)| *seeds >= ENOUGH).count();
-    session.leave_untried(Dimension::Seed, "100 random seeds", drawing.len() - served);
-    shares
+    let took = step.charge(&run) + step.record(stretch.trial(nth as u32)).await;
+    (stretch.after(if has_failed_alone() { count } else { nth as u32 + 1 }), took)
 }
