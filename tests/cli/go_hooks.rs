@@ -63,6 +63,12 @@ fn goroutines_selects_the_clock_maps_and_variables() {
 }
 
 #[test]
+fn a_goroutine_that_was_not_waited_for_ends_in_the_next_test() {
+    let report = Project::copy_of("testdata/reported/counted").hunt("--dimensions timing");
+    assert_eq!(causes(&report), ["TestAPollerHasItsOwnGoroutine polluted+timing"], "{report:#}");
+}
+
+#[test]
 fn an_older_go_says_which_hooks_do_not_fit_it() {
     let go = tool("go-oldest/bin/go");
     let report = Project::new(&[MODULE, ("m_test.go", PROVOKED)])

@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use crate::clock::{self, REALTIME, Timespec};
 
-/// `struct stat`, which has its times at this offset on x86-64 and on ARM.
+/// `struct stat`, which has these at the same offsets on x86-64 and on ARM.
 #[repr(C)]
 pub struct Status {
-    others: [u8; 88],
+    device: u64,
+    inode: u64,
+    others: [u8; 72],
     modified: Timespec,
     changed: Timespec,
 }
@@ -18,8 +20,18 @@ pub struct Status {
 static TICK: AtomicI64 = AtomicI64::new(0);
 /// Older files keep their times.
 static SINCE: AtomicI64 = AtomicI64::new(0);
-/// The stamp that is shown: by each stamp that has been seen, and by the time of the first write of each tick.
-static SHOWN: Mutex<[BTreeMap<i64, i64>; 2]> = Mutex::new([BTreeMap::new(), BTreeMap::new()]);
+static SHOWN: Mutex<Shown> =
+    Mutex::new(Shown { seen: BTreeMap::new(), ticks: BTreeMap::new(), files: BTreeMap::new() });
+
+/// The stamps that are shown.
+struct Shown {
+    /// By the real one.
+    seen: BTreeMap<i64, i64>,
+    /// By the time of the write that began a tick.
+    ticks: BTreeMap<i64, i64>,
+    /// By inode, after the time of the write.
+    files: BTreeMap<u64, (i64, i64)>,
+}
 
 /// In nanoseconds. 0 turns it off.
 #[unsafe(no_mangle)]
@@ -32,7 +44,7 @@ unsafe fn coarsen(status: *mut Status, result: c_int) -> c_int {
     let tick = TICK.load(Relaxed);
     // After a fork, the lock may be held by a thread that is gone.
     if let (0, 1.., Some(Ok(mut shown))) = (result, tick, (tick > 0).then(|| SHOWN.try_lock())) {
-        let (status, [seen, ticks]) = (unsafe { &mut *status }, &mut *shown);
+        let (status, Shown { seen, ticks, files }) = (unsafe { &mut *status }, &mut *shown);
         // A time that a program has set differs from that of the change.
         let stamp = status.modified.total();
         if stamp >= SINCE.load(Relaxed) && stamp == status.changed.total() {
@@ -40,8 +52,14 @@ unsafe fn coarsen(status: *mut Status, result: c_int) -> c_int {
                 // A stamp may lag by the kernel's own tick, so for a fresh one the present is the better guess.
                 let now = clock::real(REALTIME);
                 let written = if now - stamp <= tick { now } else { stamp };
-                let near = ticks.range(written - tick + 1..written + tick).next();
-                near.map(|(_, &shown)| shown).unwrap_or_else(|| *ticks.entry(written).or_insert(stamp))
+                // Whatever else began a tick, two quick writes of one file fall within it.
+                let own = files.get(&status.inode).filter(|(first, _)| (written - first).abs() < tick);
+                own.map(|&(_, shown)| shown).unwrap_or_else(|| {
+                    let near = ticks.range(written - tick + 1..written + tick).next().map(|(_, &shown)| shown);
+                    let shown = near.unwrap_or_else(|| *ticks.entry(written).or_insert(stamp));
+                    files.insert(status.inode, (written, shown));
+                    shown
+                })
             });
             (status.modified, status.changed) = (Timespec::of(coarse), Timespec::of(coarse));
         }

@@ -124,7 +124,9 @@ fn setting_hint(wording: &Wording, test: &str, cause: &Setting, details: &[Detai
             "{test} counts on running without a pause. Allow seconds where it expects success, or give it a fake clock."
         ),
         Setting::LeftThreads(_) => {
-            format!("{test} fails when a thread that was started before it wakes. Stop that thread in a teardown.")
+            format!(
+                "{test} fails when a thread that was started before it wakes. Stop that thread in a teardown, and wait for it to end."
+            )
         }
         Setting::Race => format!("{test} has a data race. The repro prints both accesses. {synchronise}"),
         Setting::Procs(_) | Setting::Lockstep(_) => {

@@ -37,8 +37,8 @@ pub fn surroundings(session: &Session) -> [Vec<Setting>; 5] {
         tried(session, session.suite.locales.iter().cloned().map(Setting::Locale)),
         tried(session, [Listing::Reversed, Listing::Sorted, Listing::Scrambled].map(Setting::Listing)),
         tried(session, [Setting::Rows(RowOrder::Reversed)]),
-        // The longest tick of a Linux kernel's clock.
-        tried(session, [Setting::FileTick(10)]),
+        // The longest tick of a Linux kernel's clock. On a busy machine, one try may miss it.
+        tried(session, vec![Setting::FileTick(10); 3]),
     ]
 }
 

@@ -103,7 +103,7 @@ pub fn split_selection(pattern: &str) -> Option<(&str, &str)> {
     (slash.is_none() || !has_alternatives).then(|| pattern.split_at(slash.unwrap_or(pattern.len())))
 }
 
-/// A `-run` pattern for just these top-level tests.
+/// A `-run` pattern for just these tests and subtests.
 pub fn pattern(names: &[&str]) -> String {
     let any_of = |names: &[&str]| match names {
         [name] => format!("^{}$", regex::escape(name)),

@@ -8,7 +8,8 @@ use flakelab_diagnosis::{Cause, Dimension};
 use regex::Regex;
 
 /// Files to add, by where they go below `src`.
-const ADDED: [(&str, &str); 3] = [
+const ADDED: [(&str, &str); 4] = [
+    ("time/flakelab_left.go", include_str!("overlay/left_goroutines.go")),
     ("runtime/flakelab_lockstep.go", include_str!("overlay/lockstep.go")),
     ("runtime/flakelab.go", include_str!("overlay/runtime.go")),
     ("time/flakelab.go", include_str!("overlay/time.go")),
@@ -51,6 +52,12 @@ pub const PARTS: [Part; 2] = [
                 "os/file_posix.go",
                 r"func \(f \*File\) checkValid.*\{",
                 "func flakelabYield() { runtime.FlakelabYield() }; $0 flakelabYield();",
+            ),
+            ("testing/testing.go", r"(?m)^\tfn\(t\)", "$0; time.FlakelabEnd()"),
+            (
+                "runtime/debug.go",
+                r"func NumGoroutine\(\) int \{",
+                "$0 if FlakelabCounted != nil { defer FlakelabCounted() };",
             ),
             ("runtime/chan.go", r"func chanrecv\(.*\{", AFTER_WAITING),
             ("runtime/time.go", r"func timeSleep\(.*\{", AFTER_WAITING),

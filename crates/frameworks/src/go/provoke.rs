@@ -44,6 +44,7 @@ pub fn instruct(command: &mut Command, job: &Job, directory: PathBuf, trial: &Tr
             Setting::MapSeed(seed) => set("MAP_SEED", seed),
             Setting::Lockstep(leader) => set("LOCKSTEP", leader),
             Setting::StartDelay(_) => set("MODE", &"start_delay"),
+            Setting::LeftThreads(true) => set("MODE", &"left_threads"),
             Setting::WakeDelay(_) => set("MODE", &"wake_delay"),
             Setting::WorkerDelay { nth, .. } => _ = [set("MODE", &"start_delay"), set("NTH", nth)],
             Setting::Stall { at, .. } => _ = [set("MODE", &"stall"), set("AT", at)],
@@ -86,6 +87,7 @@ pub fn read_notes(job: &Job, built: &Built, trial: &Trial, results: &mut [TestRe
 fn observe(seen: &mut Observations, what: &str, subject: &str) {
     let kind = match what {
         "worker" => return (seen.workers, seen.uses_threads) = (seen.workers + 1, true),
+        "leaves" => return seen.leaves_thread = true,
         "map" => return seen.ranges_over_maps = true,
         "variable" => return add_new(&mut seen.reads_variables, [subject.into()]),
         "choice" => PointKind::Choice,

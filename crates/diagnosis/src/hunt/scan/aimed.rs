@@ -44,8 +44,10 @@ pub async fn left_threads(step: Step<'_, '_>) {
     session.leave_untried(Dimension::Timing, "left-over threads", others.len() - tests.len());
     tests.sort_unstable();
     leavers.sort_unstable();
-    if !tests.is_empty() {
-        step.record(Trial::of(tests).after(&leavers).under(&[Setting::LeftThreads(true)])).await;
+    // They may also trip over each other's threads.
+    let among_themselves = (leavers.len() > 1).then(|| leavers.iter().copied().rev().collect());
+    for order in [[leavers.clone(), tests].concat()].into_iter().chain(among_themselves).filter(|it| it.len() > 1) {
+        step.record(Trial::of(order).under(&[Setting::LeftThreads(true)])).await;
     }
 }
 

@@ -43,6 +43,7 @@ pub fn plan(session: &Session) -> Vec<Trial> {
     let mut singly = variables::schedules(session);
     if session.effort.is_exhaustive {
         singly.extend(variables::surroundings(session).into_iter().flatten());
+        singly.dedup();
     }
     trials.extend(singly.into_iter().map(|setting| judged.under(&[setting])));
     if session.effort.is_exhaustive && session.tries(Dimension::Repeat, Cause::Repeat) {

@@ -10,6 +10,8 @@ var (
 	FlakelabSelect func(cases int) int
 	// FlakelabWoke is called after a goroutine has really waited.
 	FlakelabWoke func()
+	// FlakelabCounted is called after the goroutines have been counted.
+	FlakelabCounted func()
 	// FlakelabRange is called before a loop over a map.
 	FlakelabRange func()
 	// FlakelabGetenv is called with the name of each variable that is read.

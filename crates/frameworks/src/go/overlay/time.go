@@ -16,7 +16,8 @@ const (
 	// No delay can use up a longer limit.
 	flakelabPatience = Second
 	// Of one test's events of one kind, so many are looked at.
-	flakelabMostEvents = 300
+	flakelabMostEvents  = 300
+	flakelabMostLingers = 10
 )
 
 var flakelab struct {
@@ -39,13 +40,15 @@ type flakelabTest struct {
 	goroutine                       uint64
 	workers, reads, selects, ranges atomic.Int64
 	// Held by the goroutine that is being delayed, which the other late ones wait for.
-	turn     sync.Mutex
-	left     Duration
-	hasFired atomic.Bool
-	firedAt  atomic.Int64
-	approach sync.Once
-	offset   atomic.Int64
-	noted    sync.Map
+	turn               sync.Mutex
+	left               Duration
+	hasFired, hasEnded atomic.Bool
+	// Its goroutines that have not ended, and the number of its release of those that earlier tests have left.
+	running, releases atomic.Int64
+	firedAt           atomic.Int64
+	approach          sync.Once
+	offset            atomic.Int64
+	noted             sync.Map
 }
 
 func init() {
@@ -79,6 +82,8 @@ func init() {
 		runtime.FlakelabSelect, runtime.FlakelabRange, runtime.FlakelabGetenv = flakelabSelect, flakelabRange, flakelabGetenv
 	case "stall":
 		runtime.FlakelabSelect = flakelabSelect
+	case "left_threads":
+		runtime.FlakelabWoke, runtime.FlakelabCounted = flakelabLinger, flakelabCounted
 	case "wake_delay":
 		runtime.FlakelabWoke = flakelabWoke
 	}
@@ -129,7 +134,7 @@ func flakelabWhere() (at string, depth int) {
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for frame, hasMore := frames.Next(); hasMore; frame, hasMore = frames.Next() {
 		isOwn := strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "time.")
-		if strings.HasSuffix(frame.Function, "flakelabTest).hold") {
+		if strings.HasSuffix(frame.Function, "flakelabTest).hold") || strings.HasSuffix(frame.Function, "flakelabTest).keep") {
 			return "", 0
 		} else if path := flakelabPath(frame.File); path != "" {
 			lines = append([]string{path + ":" + strconv.Itoa(frame.Line)}, lines...)
@@ -171,6 +176,12 @@ func flakelabGo(run func()) (wrapped, then func()) {
 	nth := test.workers.Add(1)
 	if flakelab.mode == "watch" && nth < 10 {
 		test.note("worker", strconv.Itoa(int(nth)))
+		test.running.Add(1)
+		inner := run
+		run = func() {
+			defer test.running.Add(-1)
+			inner()
+		}
 	} else if flakelab.mode == "start_delay" && (flakelab.nth == 0 || flakelab.nth == nth) {
 		return func() {
 			test.hold()
@@ -196,6 +207,7 @@ func flakelabTimerIsSet(length Duration) {
 
 // pass is called at each point at which a test could stall.
 func (test *flakelabTest) pass(kind, at string) {
+	test.release()
 	if flakelab.mode == "watch" {
 		test.note(kind, at)
 	} else if flakelab.mode == "stall" && !strings.Contains(flakelab.at, "#") && flakelabIsAt(at) && !test.hasFired.Swap(true) {
