@@ -170,6 +170,15 @@ impl<'s, 'a> Investigation<'s, 'a> {
             }
             let want = Want::like(failure);
             let variation = search::variation(prober, lead, &want, &self.cases, tries).await;
+            if let Some(variation) = &variation
+                && search::is_swayed_by_order(prober, variation, &want).await
+            {
+                let known = self.cases.len();
+                self.try_unpinned_orders().await;
+                if self.cases.len() > known {
+                    continue;
+                }
+            }
             self.try_case(variation, &want).await;
         }
     }

@@ -78,6 +78,16 @@ pub async fn by_order_seed(prober: &mut Prober<'_, '_>, want: &Want) -> Option<T
     prober.first_showing(trials, &Want::Pass).await.map(|_| failing)
 }
 
+/// Whether the failure goes away under some seed of an order that is left to chance. Other tests sway such an order,
+/// by what they allocate and free, and would then look guilty.
+pub async fn is_swayed_by_order(prober: &mut Prober<'_, '_>, variation: &Trial, want: &Want) -> bool {
+    let seeds = variables::tried(prober.session, prober.session.observed(prober.test).order_seeds());
+    let is_open = |seed: &&Setting| variation.parallel.is_none() && !variation.conditions.moves(seed);
+    let trials: Vec<_> =
+        seeds.iter().filter(is_open).take(8).map(|seed| variation.under(std::slice::from_ref(seed))).collect();
+    prober.judge(&trials, want).await.contains(&false)
+}
+
 /// For a test that fails when pinned. Where a setting alone makes it pass, no other test needs to be named.
 pub async fn by_any_setting(prober: &mut Prober<'_, '_>, passes: &[ScanResult]) -> Option<Trial> {
     let base = prober.base();
