@@ -1,7 +1,6 @@
 //! How much of the jobs' time each optional part of a hunt may take.
 //!
-//! Two cores give about five plain runs after the baseline, if a hunt is to end within four. The whole sweeps take
-//! three of them, so these share the rest. Few suites use all of them.
+//! The whole sweeps take three plain runs, and these come on top. Few suites use more than a handful of them.
 
 use std::time::Duration;
 

@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::moments;
 use super::session::{Purpose, Session};
-use crate::{Cause, Conditions, Dimension, Listing, RowOrder, Setting};
+use crate::{Conditions, Dimension, Listing, RowOrder, Setting, Turns};
 
 /// The first sweep moves only seeds, the next ones surroundings, and those from this one on the clock.
 const FIRST_WITH_CLOCK: usize = 4;
@@ -50,9 +50,10 @@ pub fn schedules(session: &Session) -> Vec<Setting> {
     tried(session, session.suite.schedules.iter().cloned())
 }
 
+pub fn lockstep(session: &Session) -> Vec<Setting> {
+    tried(session, Turns::SETTINGS.into_iter().filter(|_| session.suite.capabilities.has_lockstep))
+}
+
 pub fn tried(session: &Session, values: impl IntoIterator<Item = Setting>) -> Vec<Setting> {
-    // A runner that cannot hold a test back cannot keep several in step.
-    let can_be_given =
-        |value: &Setting| !matches!(value, Setting::Lockstep(_)) || !session.suite.ruled_out.contains(&Cause::Timing);
-    values.into_iter().filter(|value| session.tries(value.dimension(), value.cause()) && can_be_given(value)).collect()
+    values.into_iter().filter(|value| session.tries(value.dimension(), value.cause())).collect()
 }

@@ -46,6 +46,8 @@ pub struct Capabilities {
     pub keeps_group_order: bool,
     /// It can run a test several times in one process, with [another setting](Trial::each) each time.
     pub repeats: bool,
+    /// It can keep the tests that one process runs at the same time in step.
+    pub has_lockstep: bool,
     /// It can spread tests over workers.
     pub has_workers: bool,
     /// Trials are forked from a prepared process, unless they ask to be fresh.

@@ -102,7 +102,8 @@ impl Report {
     }
 }
 
-/// The unlikely ones last, and else by verdict, likelihood and size of group. In a group, a test whose commands ran as printed leads.
+/// The unlikely ones last, and else by verdict, likelihood and size of group. In a group, a test whose commands ran
+/// as printed leads.
 fn rank(findings: &mut Vec<Finding>) {
     let mut groups = BTreeMap::new();
     for (place, finding) in findings.iter().enumerate() {

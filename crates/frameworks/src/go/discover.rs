@@ -155,7 +155,12 @@ fn suite(toolchain: &Toolchain, options: &Options, in_place: bool) -> Suite {
         ambient: surroundings::ambient(),
         schedules: vec![Setting::Race, Setting::Procs(1), Setting::Procs(16)],
         wording: super::WORDING,
-        capabilities: Capabilities { isolates_units: true, keeps_group_order: true, ..Capabilities::default() },
+        capabilities: Capabilities {
+            isolates_units: true,
+            keeps_group_order: true,
+            has_lockstep: toolchain.hooked_parts > 0,
+            ..Capabilities::default()
+        },
         ..Suite::default()
     };
     for part in &hooks::PARTS[toolchain.hooked_parts..] {

@@ -89,6 +89,7 @@ impl PytestRunner {
                 isolates_units: false,
                 keeps_group_order: false,
                 repeats: true,
+                has_lockstep: false,
                 has_workers: true,
                 forks,
                 services_may_overlap: facts.uses_workers || options.share_services,

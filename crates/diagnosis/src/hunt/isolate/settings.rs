@@ -3,7 +3,7 @@
 use crate::hunt::case::Want;
 use crate::hunt::moments;
 use crate::hunt::prober::Prober;
-use crate::hunt::variables::tried;
+use crate::hunt::variables::lockstep;
 use crate::shrink::shrink;
 use crate::{Boundary, Setting, Trial, Turns};
 
@@ -61,7 +61,7 @@ pub async fn clearest(prober: &mut Prober<'_, '_>, trial: Trial, want: &Want) ->
     };
     let mut clearer = Vec::from_iter(trial.conditions.iter().find_map(second));
     if prober.runs_beside(trial.before()) && *want != Want::Pass && !trial.conditions.moves(&Turns::SETTINGS[0]) {
-        clearer.extend(tried(prober.session, Turns::SETTINGS).chunks(1).map(|it| trial.under(it)));
+        clearer.extend(lockstep(prober.session).chunks(1).map(|it| trial.under(it)));
     }
     prober.first_showing(&clearer, want).await.unwrap_or(trial)
 }

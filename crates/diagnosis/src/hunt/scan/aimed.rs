@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::orders;
 use super::step::Step;
 use crate::hunt::allowance::Allowance;
-use crate::hunt::variables::tried;
-use crate::{Cause, Dimension, Setting, Trial, Turns};
+use crate::hunt::variables::{self, tried};
+use crate::{Cause, Dimension, Setting, Trial};
 
 const TURNS: Duration = Duration::from_millis(10);
 const RACE_RUNS: u32 = 20;
@@ -55,7 +55,7 @@ pub async fn left_threads(step: Step<'_, '_>) {
 pub async fn lockstep(step: Step<'_, '_>) {
     let session = step.session;
     let tests: Vec<_> = session.suite.ids().filter(|&test| session.observed(test).is_parallel).collect();
-    let settings = tried(session, Turns::SETTINGS);
+    let settings = variables::lockstep(session);
     let Some(first) = settings.first().filter(|_| tests.len() > 1) else { return };
     // A culprit is looked for among the tests before its victim, whichever of them has to lead.
     let orders = [Trial::of(tests.clone()), Trial::of(tests.into_iter().rev())];

@@ -24,7 +24,7 @@ func FlakelabEnd() {
 func flakelabLinger() {
 	id, _ := runtime.FlakelabGoroutine()
 	test := flakelabCurrent()
-	if test == nil || test.goroutine == id || test.selects.Add(1) > flakelabMostLingers {
+	if test == nil || test.goroutine == id || test.lingers.Add(1) > flakelabMostLingers {
 		return
 	}
 	if at, depth := flakelabWhere(); at != "" && depth == 0 {

@@ -36,9 +36,9 @@ var flakelab struct {
 }
 
 type flakelabTest struct {
-	name                            string
-	goroutine                       uint64
-	workers, reads, selects, ranges atomic.Int64
+	name                                     string
+	goroutine                                uint64
+	workers, reads, selects, ranges, lingers atomic.Int64
 	// Held by the goroutine that is being delayed, which the other late ones wait for.
 	turn               sync.Mutex
 	left               Duration
