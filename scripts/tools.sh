@@ -76,7 +76,7 @@ start_postgres() {
     certify -subj /CN=authority -keyout ca.key -out ca.crt
     certify -subj /CN=localhost -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key \
       -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
-    echo "hostssl all all 127.0.0.1/32 trust" >hba.conf
+    printf 'hostssl all %s 127.0.0.1/32 %s\n' guarded scram-sha-256 all trust >hba.conf
   )
   # PostgreSQL refuses to run as root.
   if [ "$(id -u)" = 0 ]; then

@@ -9,6 +9,8 @@ use flakelab_engine::Target;
 use jiff::ZonedDateTime;
 use serde_json::json;
 
+use super::history::HistoryArgs;
+use super::history::diagnoses::News;
 use super::hunt::DEFAULT_WORKERS;
 use super::hunt::last::LastHunt;
 use super::lab::{self, Bench, LabArgs, Plan};
@@ -26,6 +28,8 @@ pub struct Verify {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    history: HistoryArgs,
+    #[command(flatten)]
     lab: LabArgs,
 }
 
@@ -39,7 +43,7 @@ impl Verify {
             last.tests.retain(|stored| wanted.contains(&stored.test));
             last.inconclusive.retain(|test| wanted.contains(test));
         }
-        let (mut verified, mut stop) = (Vec::new(), None);
+        let (mut verified, mut cleared, mut stop) = (Vec::new(), Vec::new(), None);
         if !last.tests.is_empty() {
             let _turn = lab::take_turn()?;
             let varies_environment = last.dimensions.contains(&Dimension::Environment);
@@ -68,11 +72,15 @@ impl Verify {
                         jobs,
                         now: ZonedDateTime::now(),
                     };
-                    Ok(verify(engine, suite, &last.tests, options))
+                    let verified = verify(engine, suite, &last.tests, options);
+                    let fixed = verified.iter().filter(|it| it.fixed).filter_map(|it| suite.id(&it.test));
+                    cleared = fixed.map(|test| suite.tests[test].selector()).collect();
+                    Ok(verified)
                 },
             )?;
             let Some(ran) = ran else { return Ok(Exit::Interrupted) };
             (verified, stop) = ran;
+            self.history.remember("verify", News { cleared: &cleared, ..News::default() });
         }
         if self.json {
             let inconclusive = &last.inconclusive;

@@ -1,7 +1,7 @@
 //! Runs as characters. They differ without colour too.
 
 use console::{StyledObject, style};
-use flakelab_history::views::{LEGEND, Mark, Status};
+use flakelab_history::views::{LEGEND, Label, Mark};
 
 fn mark(mark: Mark) -> StyledObject<&'static str> {
     match mark {
@@ -21,11 +21,12 @@ pub fn legend() -> String {
     LEGEND.map(|(kind, meaning)| format!("{} {}", mark(kind), style(meaning).dim())).join("  ")
 }
 
-pub fn status(status: Status) -> StyledObject<String> {
-    let word = style(status.to_string().to_uppercase()).bold();
-    match status {
-        Status::Flaky => word.yellow(),
-        Status::Regressed => word.red(),
-        Status::Stable => word.green(),
+pub fn label(label: Label) -> StyledObject<String> {
+    let word = style(label.to_string().to_uppercase()).bold();
+    match label {
+        Label::Flaky | Label::Diagnosed => word.yellow(),
+        Label::Regressed | Label::Failing => word.red(),
+        Label::Stable => word.green(),
+        Label::Gone => word.dim(),
     }
 }

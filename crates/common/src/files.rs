@@ -7,10 +7,12 @@ use std::path::Path;
 
 use crate::UserError;
 
-/// A reader, or a crash, sees the old file or the new one and never a part.
+/// A reader, or a crash, sees the old file or the new one and never a part. A link and permissions stay as they are.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
     let mut file = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    path.metadata().map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
     file.write_all(bytes)?;
     file.as_file().sync_data()?;
     Ok(file.persist(path).map(drop)?)

@@ -9,11 +9,12 @@ mod ledger;
 mod local;
 pub mod quarantine;
 mod service;
+mod signature;
 mod store;
 mod upload;
 pub mod views;
 
-pub use local::Local;
-pub use service::{Filter, History};
+pub use local::{Local, Pages};
+pub use service::{Filter, History, Rewrite};
 pub use store::{Scope, Store, Token};
 pub use upload::{Commit, Context, Evidence, Receipt, TestResult, Upload};

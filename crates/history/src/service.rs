@@ -10,14 +10,28 @@ use crate::{Receipt, Upload};
 pub trait History {
     fn record(&self, upload: &Upload) -> Result<Receipt>;
     fn record_diagnoses(&self, diagnoses: &[Diagnosis]) -> Result<()>;
+    /// Those that have not been cleared.
+    fn diagnoses(&self) -> Result<Vec<Diagnosis>>;
     fn rank(&self, filter: &Filter) -> Result<Ranking>;
     fn show(&self, test: &str, filter: &Filter) -> Result<TestHistory>;
     /// The latest runs in which the noisiest `count` tests failed.
     fn failed_runs(&self, count: usize) -> Result<Vec<FailedRun>>;
+    /// Quicker than `quarantined`, since it judges nothing.
+    fn entries(&self) -> Result<Vec<Entry>>;
     fn quarantined(&self) -> Result<Vec<Standing>>;
     /// Returns the entry with the test's whole id.
-    fn quarantine(&self, entry: Entry) -> Result<Entry>;
+    fn quarantine(&self, entry: Entry, rewrite: Rewrite) -> Result<Entry>;
     fn release(&self, test: &str) -> Result<Entry>;
+}
+
+/// What becomes of the entry that a test has already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rewrite {
+    #[default]
+    Replace,
+    /// What the new entry leaves empty stays as it is.
+    Amend,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

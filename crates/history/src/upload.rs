@@ -25,7 +25,13 @@ pub struct Context {
     pub tree: String,
     /// A digest of the uncommitted changes, if there were any.
     pub edits: String,
+    /// A digest of the other files that git does not track, less reports and what the tests wrote.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub data: String,
     pub branch: String,
+    /// Commits at which the branch has stood, and that are not known to be ancestors of this one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_tips: Vec<String>,
     /// The repository's main branch.
     pub trunk: String,
     pub environment: String,
@@ -33,6 +39,12 @@ pub struct Context {
     pub service: String,
     pub run_id: String,
     pub shard: String,
+    /// The CI job's name, which is the same in every run and for all of its shards.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub job: String,
+    /// Differs between the tries of one job within a run.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub attempt: String,
     #[serde(default = "Timestamp::now")]
     pub at: Timestamp,
 }
@@ -77,6 +89,12 @@ pub struct Receipt {
     /// Reports that had been recorded before.
     pub duplicates: usize,
     pub results: usize,
+}
+
+impl Context {
+    /// Stands for the branch of a commit that is not known to be on any. Git refuses it as a branch's name.
+    pub const DETACHED: &str = "(no branch)";
+    pub const USUAL_TRUNKS: [&str; 3] = ["main", "master", "trunk"];
 }
 
 impl Upload {

@@ -8,6 +8,10 @@ use crate::{Case, Place};
 /// Where tests are usually kept. An absolute path from another machine is cut at the first of these.
 const USUAL_FOLDERS: [&str; 9] = ["packages", "apps", "src", "lib", "test", "tests", "__tests__", "spec", "e2e"];
 
+/// Each marks the folder of a module.
+const BUILD_FILES: [&str; 7] =
+    ["pom.xml", "build.gradle", "build.gradle.kts", "package.json", "Cargo.toml", "composer.json", "Gemfile"];
+
 /// What two ids of one test have in common. pytest's JUnit form cannot tell a folder from a class.
 pub fn key(id: &str) -> String {
     let Some((place, name)) = id.split_once("::") else { return id.into() };
@@ -71,6 +75,18 @@ impl Checkout {
             ids.push(if prefix.is_empty() { case.name.clone() } else { format!("{prefix}::{}", case.name) });
         }
         Ok(ids)
+    }
+
+    /// The module that a report was written in, unless that is the root. `report` is its path from the root.
+    pub fn module<'p>(&self, report: &'p str) -> Option<&'p str> {
+        let holds = |folder: &str, name: &str| {
+            self.by_name.get(name).is_some_and(|files| files.contains(&format!("{folder}/{name}")))
+        };
+        let is_module = |&slash: &usize| {
+            ["/target/", "/build/"].iter().any(|output| report[slash..].starts_with(output))
+                || BUILD_FILES.iter().any(|name| holds(&report[..slash], name))
+        };
+        report.rmatch_indices('/').map(|(slash, _)| slash).find(is_module).map(|slash| &report[..slash])
     }
 
     fn place(&self, place: &Place, origin: Origin) -> Result<String, Ambiguous> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use flakelab_common::UserError;
 use flakelab_history::quarantine::Entry;
 use flakelab_history::views::{Diagnosis, FailedRun, Ranking, Standing, TestHistory};
-use flakelab_history::{Filter, History, Receipt, Upload};
+use flakelab_history::{Filter, History, Receipt, Rewrite, Upload};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use ureq::http::{Method, Request, Uri};
@@ -119,6 +119,10 @@ impl History for Remote {
         self.post("diagnoses", diagnoses)
     }
 
+    fn diagnoses(&self) -> Result<Vec<Diagnosis>> {
+        self.get("diagnoses", &[])
+    }
+
     fn rank(&self, filter: &Filter) -> Result<Ranking> {
         self.get("rank", &[serde_urlencoded::to_string(filter)?])
     }
@@ -131,12 +135,17 @@ impl History for Remote {
         self.get("failed-runs", &[format!("count={count}")])
     }
 
+    fn entries(&self) -> Result<Vec<Entry>> {
+        self.get("quarantine", &[]).map(|Tests { tests }| tests)
+    }
+
     fn quarantined(&self) -> Result<Vec<Standing>> {
         self.get("quarantine", &[]).map(|Tests { tests }| tests)
     }
 
-    fn quarantine(&self, entry: Entry) -> Result<Entry> {
-        self.post("quarantine", &entry)
+    fn quarantine(&self, entry: Entry, rewrite: Rewrite) -> Result<Entry> {
+        let query = serde_urlencoded::to_string([("rewrite", rewrite)])?;
+        self.call(Method::POST, "quarantine", &[query], serde_json::to_vec(&entry)?)
     }
 
     fn release(&self, test: &str) -> Result<Entry> {

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use flakelab_common::UserError;
+use flakelab_history::context::LooseFiles;
 use flakelab_history::{Evidence, Receipt, Upload};
 use flakelab_reports::files;
 use flakelab_secrets::{Kind, masked};
 use serde_json::json;
 
+use super::origin::add_loose_files;
 use super::{Access, HistoryArgs, RunArgs, outbox, repository};
 use crate::exit::Exit;
 use crate::output::{self, note, text};
@@ -44,8 +46,8 @@ impl Ingest {
                 uploads.push(saved);
                 continue;
             }
-            let report = files::parse(&path, &bytes)?;
-            let ids = self.about.identify(&repository, &checkout, Some(&path), &report)?;
+            let mut report = files::parse(&path, &bytes)?;
+            let ids = self.about.identify(&repository, &checkout, Some(&path), &mut report)?;
             let shows_a_retry = report.cases.iter().any(|case| case.attempts.len() > 1 && !case.is_failing());
             advice.extend(report.format.how_to_see_retries().filter(|_| !shows_a_retry));
             errors.extend(report.errors.iter().map(|error| masked(error, Kind::Message)));
@@ -54,7 +56,11 @@ impl Ingest {
             reports.push(self.about.evidence(Some(&path), &bytes, report, ids));
         }
         if !reports.is_empty() {
-            uploads.push(Upload { reports, ..self.about.context(&repository, false, started) });
+            let mut upload = Upload { reports, ..self.about.context(&repository, false, started) };
+            if let Some(files) = LooseFiles::of(&repository, &upload.context).filter(|_| !self.about.names_commit()) {
+                add_loose_files(&mut upload.context, &files, &repository, false);
+            }
+            uploads.push(upload);
         }
 
         let history = self.history.open(&repository, Access::Write)?;

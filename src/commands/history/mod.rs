@@ -1,6 +1,8 @@
 //! The commands that record and read the history, and how they reach it.
 
+pub mod diagnoses;
 pub mod ingest;
+mod origin;
 mod outbox;
 pub mod quarantine;
 pub mod rank;
@@ -14,20 +16,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use flakelab_common::UserError;
-use flakelab_common::digest;
-use flakelab_diagnosis::report::Finding;
-use flakelab_history::context::{self, Repository};
-use flakelab_history::views::Diagnosis;
-use flakelab_history::{Context, Evidence, Filter, History, Local, Store, Upload};
-use flakelab_reports::Report;
-use flakelab_reports::identity::{Checkout, Origin};
+use flakelab_history::context::Repository;
+use flakelab_history::{Filter, History, Local, Store};
+use flakelab_reports::identity::Checkout;
 use flakelab_secrets::{Kind, masked};
 use flakelab_web::Remote;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
-use crate::output::{note, text};
+use self::origin::RunArgs;
+use crate::output::note;
 use crate::state;
 
 const DEFAULT_PROJECT: &str = "default";
@@ -71,7 +70,7 @@ impl HistoryArgs {
         self.db.as_deref().filter(|place| Remote::is_url(place))
     }
 
-    /// Where the quarantine is kept, unless the store is shared.
+    /// None for a store on another machine, which keeps the quarantine itself.
     fn quarantine_file(&self, repository: &Repository) -> Option<PathBuf> {
         let is_shared = self.server().is_some() || self.db.as_deref().is_some_and(Store::is_postgres);
         (!is_shared).then(|| repository.root.join(flakelab_history::quarantine::FILE_NAME))
@@ -107,8 +106,15 @@ impl HistoryArgs {
                 )
                 .into());
             }
+            if looks_like_an_address(&place) {
+                return Err(UserError::new(
+                    "the history's place looks like an address, but has no scheme",
+                    "Start it with postgres:// or https://. If you do mean a file, start it with ./.",
+                )
+                .into());
+            }
             if access == Access::Read {
-                return Store::open(":memory:");
+                return Store::open(Store::IN_MEMORY);
             }
             // If this fails, opening the store says why.
             let _ = std::fs::create_dir_all(folder);
@@ -118,116 +124,17 @@ impl HistoryArgs {
         }
         Store::open(&place)
     }
-
-    /// Keeps what `hunt` or `stress` found. That is not their job, so failing to is only mentioned.
-    pub fn remember(&self, command: &str, findings: &[(String, Finding)]) {
-        let record = || {
-            let repository = repository()?;
-            let (Context { commit, at, .. }, _) = context::detect(Context::default(), &repository, true);
-            let diagnosis = |(selector, finding): &(String, Finding)| Diagnosis {
-                test: from_root(&repository, selector),
-                command: command.into(),
-                at,
-                commit: commit.clone(),
-                finding: finding.clone(),
-            };
-            self.open(&repository, Access::Write)?.record_diagnoses(&findings.iter().map(diagnosis).collect::<Vec<_>>())
-        };
-        if let Some(Err(error)) = (!findings.is_empty()).then(record) {
-            note(format!("The findings were not added to the history: {}", text::line(&error.to_string())));
-        }
-    }
 }
 
-/// Where a run came from.
-#[derive(Args)]
-#[command(next_help_heading = "About the run")]
-pub struct RunArgs {
-    /// [default: from the CI service, else git]
-    #[arg(long, value_name = "SHA")]
-    commit: Option<String>,
-    /// [default: from the CI service, else git]
-    #[arg(long, value_name = "NAME")]
-    branch: Option<String>,
-    /// A tag for what sets this run's machine or versions apart, such as linux-py312
-    #[arg(long, value_name = "TAG")]
-    env: Option<String>,
-    /// Reports with the same id are shards of one run [default: from the CI service]
-    #[arg(long, value_name = "ID")]
-    run_id: Option<String>,
-    /// [default: from the CI service]
-    #[arg(long, value_name = "NAME")]
-    shard: Option<String>,
-    /// When it ran, such as 2027-01-31T12:00:00Z [default: as the report says, else now]
-    #[arg(long, value_name = "RFC3339")]
-    at: Option<Timestamp>,
-    /// In a monorepo: the folder, from the repository's root, that the report's paths start from
-    #[arg(long, value_name = "FOLDER")]
-    package: Option<String>,
-}
-
-impl RunArgs {
-    fn context(&self, repository: &Repository, ran_here: bool, started: Option<Timestamp>) -> Upload {
-        let given = |flag: &Option<String>| flag.as_deref().unwrap_or_default().trim().to_owned();
-        let given = Context {
-            commit: given(&self.commit),
-            branch: given(&self.branch),
-            environment: given(&self.env),
-            run_id: given(&self.run_id),
-            shard: given(&self.shard),
-            at: self.at.or(started).unwrap_or_default(),
-            ..Context::default()
-        };
-        let (context, commits) = context::detect(given, repository, ran_here);
-        Upload::new(context, commits, Vec::new())
-    }
-
-    /// Each case's id. `path` is the report's file, if it has one.
-    fn identify(
-        &self,
-        repository: &Repository,
-        checkout: &Checkout,
-        path: Option<&Path>,
-        report: &Report,
-    ) -> Result<Vec<String>, UserError> {
-        let as_given = path.map(|path| repository.relative(path).unwrap_or_else(|| path.to_string_lossy().into()));
-        let near: Vec<_> = as_given.into_iter().chain(repository.relative(Path::new("."))).collect();
-        let origin = Origin { package: self.package.as_deref(), near: &near };
-        checkout.identify(&report.cases, origin).map_err(|error| {
-            UserError::new(
-                format!("{}{error}", path.map(|path| format!("in {}, ", path.display())).unwrap_or_default()),
-                "Say which with --package.",
-            )
-        })
-    }
-
-    /// `path` is the file that `content` was read from, if any.
-    fn evidence(&self, path: Option<&Path>, content: &[u8], report: Report, ids: Vec<String>) -> Evidence {
-        // What the user says about a report sets it apart from an identical one, and so does its package.
-        let said = format!("{:?} {:?} {:?}", self.at, self.shard, ids.first());
-        let mut evidence = Evidence::new(digest([content, said.as_bytes()]), report, ids);
-        let written = path.and_then(|path| path.metadata().ok()?.modified().ok());
-        evidence.file = written.map(|written| digest([&evidence.digest, &format!("{written:?} {:?}", self.commit)]));
-        evidence
-    }
-
-    /// A saved run knows where it came from, but the flags still win.
-    fn correct(&self, context: &mut Context) {
-        if self.commit.as_ref().is_some_and(|commit| !context.commit.starts_with(commit)) {
-            context.tree.clear();
-            context.commit = self.commit.clone().unwrap_or_default();
-        }
-        let fields = [
-            (&self.branch, &mut context.branch),
-            (&self.env, &mut context.environment),
-            (&self.run_id, &mut context.run_id),
-            (&self.shard, &mut context.shard),
-        ];
-        for (flag, field) in fields {
-            flag.iter().for_each(|flag| field.clone_from(flag));
-        }
-        context.at = self.at.unwrap_or(context.at);
-    }
+/// Of a path that does not exist: whether it is rather a host, as in `user@host/name` or `flakes.example.com`.
+fn looks_like_an_address(place: &str) -> bool {
+    let (start, has_path) = place.split_once('/').map_or((place, false), |(start, _)| (start, true));
+    let is_a_file = [".db", ".sqlite", ".sqlite3"].iter().any(|ending| place.ends_with(ending));
+    let dots = start.trim_start_matches('.').matches('.').count();
+    let is_a_host = start == "localhost" || dots > usize::from(!has_path);
+    place != Store::IN_MEMORY
+        && !Path::new(start).exists()
+        && (start.contains(['@', ':', '=']) || is_a_host && !is_a_file)
 }
 
 #[derive(Args)]
@@ -236,7 +143,7 @@ pub struct FilterArgs {
     /// Only runs with this tag, or of this tox environment or Vitest, Jest or Playwright project
     #[arg(long, value_name = "TAG")]
     env: Option<String>,
-    /// Only this branch, and the main one up to where it starts
+    /// Only this branch's runs. Regressions are looked for along it
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
     /// Only runs from then on: a date, a time, or an age such as 14d

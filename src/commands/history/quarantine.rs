@@ -1,6 +1,7 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use console::style;
+use flakelab_history::Rewrite;
 use flakelab_history::quarantine::{Entry, FILE_NAME, today};
 use flakelab_history::views::{Standing, Status};
 use jiff::civil::Date;
@@ -23,7 +24,7 @@ pub struct Quarantine {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Keep a test's failures from failing `flakelab run`. It still runs
+    /// Keep a test's failures from failing `flakelab run`, or edit its entry. It still runs
     Add {
         /// The test's id, or a part of one that the history knows
         test: String,
@@ -54,39 +55,42 @@ impl Quarantine {
     pub fn run(self) -> Result<Exit> {
         let repository = repository()?;
         let history = self.history.open(&repository, Access::Read)?;
-        let commit = if self.history.quarantine_file(&repository).is_some() {
-            format!(" Commit {FILE_NAME}.")
-        } else {
-            String::new()
-        };
+        let file = || self.history.quarantine_file(&repository).and_then(|path| std::fs::read(path).ok());
+        let before = file();
+        let commit = || if file() == before { String::new() } else { format!(" Commit {FILE_NAME}.") };
         let (document, words) = match self.action {
             Action::Add { test, reason, link, author, expires } => {
-                let entry = history.quarantine(Entry {
-                    test: from_root(&repository, &test),
-                    reason,
-                    link,
-                    author: author.or_else(|| repository.user()),
-                    added: None,
-                    expires,
-                })?;
+                let entry = history.quarantine(
+                    Entry {
+                        test: from_root(&repository, &test),
+                        reason,
+                        link,
+                        author: author.or_else(|| repository.user()),
+                        added: None,
+                        expires,
+                    },
+                    Rewrite::Amend,
+                )?;
                 let caveat = match history.quarantined()?.into_iter().find(|standing| standing.entry.test == entry.test)
                 {
                     Some(it) if it.status == Status::Regressed => {
                         format!("Beware: it has REGRESSED. {}\n", text::line(&it.summary()))
                     }
-                    Some(it) if it.expired => "Its last day has passed already, so it is not muted.\n".into(),
                     _ => String::new(),
                 };
                 (
                     json!({ "schema": 1, "added": entry }),
-                    format!("{} is in quarantine.{commit}\n{caveat}", text::line(&entry.test)),
+                    format!("{} is in quarantine.{}\n{caveat}", text::line(&entry.test), commit()),
                 )
             }
             Action::Remove { test } => {
                 let entry = history.release(&from_root(&repository, &test))?;
+                let others = history.entries()?.into_iter().filter(|it| !it.has_expired() && it.covers(&entry.test));
+                let caveat: String =
+                    others.map(|it| format!("The entry for {} still mutes it.\n", text::line(&it.test))).collect();
                 (
                     json!({ "schema": 1, "removed": entry }),
-                    format!("{} is out of quarantine.{commit}\n", text::line(&entry.test)),
+                    format!("{} is out of quarantine.{}\n{caveat}", text::line(&entry.test), commit()),
                 )
             }
             Action::List => {
@@ -104,11 +108,11 @@ impl Quarantine {
 }
 
 fn render(standing: &Standing) -> String {
-    let label = match standing {
-        Standing { status: Status::Regressed, .. } => style("REGRESSED").red(),
-        Standing { expired: true, .. } => style("EXPIRED  ").yellow(),
-        Standing { ready: true, .. } => style("READY    ").green(),
-        _ => style("MUTED    ").dim(),
+    let label = match standing.flags().first().copied() {
+        _ if standing.status == Status::Regressed && !standing.expired => style("REGRESSED".into()).red(),
+        Some(flag @ "ready") => style(flag.to_uppercase()).green(),
+        Some(flag) => style(flag.to_uppercase()).yellow(),
+        None => style("MUTED".into()).dim(),
     };
     let entry = &standing.entry;
     let dates = [entry.added.map(|date| format!("since {date}")), entry.expires.map(|date| format!("until {date}"))];
@@ -119,5 +123,5 @@ fn render(standing: &Standing) -> String {
         .filter(|fact| !fact.is_empty());
     let [test, facts, summary] =
         [entry.test.clone(), facts.collect::<Vec<_>>().join(", "), standing.summary()].map(|it| text::line(&it));
-    format!("{} {test}\n          {facts}\n          {summary}\n", label.bold())
+    format!("{:<9} {test}\n          {facts}\n          {summary}\n", label.bold())
 }

@@ -5,7 +5,8 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_history::Filter;
-use flakelab_history::views::{Ranked, Ranking, Status};
+use flakelab_history::views::{Label, Ranked, Ranking};
+use strum::VariantArray;
 
 use super::{Access, FilterArgs, HistoryArgs, repository};
 use crate::exit::Exit;
@@ -34,13 +35,13 @@ impl Rank {
             self.history.open(&repository()?, Access::Read)?.rank(&Filter { all: self.all, ..self.filter.filter() })?;
         if self.json {
             output::json(&ranking)?;
-        } else if ranking.runs == 0 && self.filter.filter() == Filter::default() {
+        } else if ranking.runs == 0 && ranking.others.is_empty() && self.filter.filter() == Filter::default() {
             output::print(
                 "No runs are recorded here. Start with `flakelab run -- COMMAND` or `flakelab ingest FILE`.\n",
             );
-        } else if ranking.runs == 0 {
+        } else if ranking.runs == 0 && self.filter.filter() != Filter::default() {
             let [branches, environments] =
-                [&ranking.branches, &ranking.environments].map(|names| text::line(&names.join(", ")));
+                [&ranking.choices.branches, &ranking.choices.environments].map(|names| text::line(&names.join(", ")));
             output::print(format!("No runs match.\nBranches: {branches}\nEnvironments: {environments}\n"));
         } else {
             output::print(render(&ranking, if self.all { usize::MAX } else { self.limit }));
@@ -51,18 +52,18 @@ impl Rank {
 
 fn render(ranking: &Ranking, limit: usize) -> String {
     let mut out = String::new();
-    let count = |status| ranking.tests.iter().filter(|test| test.status == status).count();
-    for tests in ranking.tests.chunk_by(|one, next| one.status == next.status) {
-        let heading = match tests[0].status {
-            Status::Flaky => format!("{:>5} {:>5} {:>8}", "score", "rate", "lost"),
-            Status::Regressed => format!("{:<20}", "since"),
-            Status::Stable => format!("{:<20}", "runs"),
+    let count = |label| ranking.labelled(label).len();
+    for tests in Label::VARIANTS.iter().map(|&label| ranking.labelled(label)).filter(|tests| !tests.is_empty()) {
+        let heading = match tests[0].label {
+            Label::Flaky => format!("{:>5} {:>5} {:>8}", "score", "rate", "lost"),
+            Label::Regressed => format!("{:<20}", "since"),
+            _ => format!("{:<20}", "runs"),
         };
         let width = tests.iter().take(limit).map(|test| test.strip.len()).max().unwrap_or(0).max(9);
         let _ = writeln!(
             out,
             "{}\n{}",
-            marks::status(tests[0].status),
+            marks::label(tests[0].label),
             style(format!("{heading}  {:<width$}  test", "last runs")).dim()
         );
         for test in tests.iter().take(limit) {
@@ -81,7 +82,7 @@ fn render(ranking: &Ranking, limit: usize) -> String {
         );
         out.push('\n');
     }
-    out.extend((!ranking.tests.is_empty()).then(|| marks::legend() + "\n"));
+    out.extend((!out.is_empty()).then(|| marks::legend() + "\n"));
     out.extend(ranking.notes().into_iter().map(|note| note + "\n"));
     let (tests, runs) = (text::count(ranking.known_tests, "test"), text::count(ranking.runs, "run"));
     let _ = writeln!(
@@ -89,32 +90,38 @@ fn render(ranking: &Ranking, limit: usize) -> String {
         "{}",
         style(format!(
             "{} flaky and {} regressed, of {tests} in {runs}.",
-            count(Status::Flaky),
-            count(Status::Regressed)
+            count(Label::Flaky),
+            count(Label::Regressed)
         ))
         .bold()
     );
     out.extend(
-        (count(Status::Flaky) > 0)
+        (count(Label::Flaky) > 0)
             .then_some("Next: `flakelab show TEST` for one test's history, or `flakelab hunt --top 3` for causes.\n"),
     );
     out
 }
 
 fn figures(test: &Ranked) -> String {
-    match test.status {
-        Status::Flaky => format!(
+    match test.label {
+        Label::Flaky => format!(
             "{:>5.2} {:>5} {:>8}",
             test.score,
             text::percent(test.rate),
             text::time(Duration::from_millis(test.time_lost_ms))
         ),
-        Status::Regressed => format!("{:<20}", text::line(&test.since())),
-        Status::Stable => format!("{:<20}", test.runs),
+        Label::Regressed => format!("{:<20}", text::line(&test.since.to_string())),
+        _ => format!("{:<20}", test.runs),
     }
 }
 
 fn remarks(test: &Ranked) -> String {
-    let place = (test.status != Status::Stable).then(|| test.place());
-    place.into_iter().chain(test.quarantined.then(|| "quarantined".into())).collect::<Vec<_>>().join(", ")
+    let place = (test.label <= Label::Failing).then(|| test.place());
+    let diagnosis = test.diagnosed.as_ref().map(|it| it.headline.clone());
+    place
+        .into_iter()
+        .chain(diagnosis)
+        .chain(test.quarantined.then(|| "quarantined".into()))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -28,8 +28,7 @@ impl Serve {
         let server = Server::bind(Options { listen: self.listen, webhook: self.webhook, public_url: self.public_url })?;
         let store = self.history.store(&repository, Access::Write)?;
         let (has_tokens, address) = (store.has_had_tokens()?, server.address()?);
-        // One person's dashboard edits the file that their own runs read. A team's server keeps the list itself.
-        let quarantine_file = self.history.quarantine_file(&repository).filter(|_| !server.is_public() && !has_tokens);
+        let quarantine_file = self.history.quarantine_file(&repository);
         note(format!("flakelab is serving at http://{address}"));
         if server.is_public() && !has_tokens {
             note(

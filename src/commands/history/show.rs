@@ -4,14 +4,15 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use flakelab_diagnosis::report::words::headline;
-use flakelab_history::views::{TestHistory, short};
+use flakelab_history::views::{TestHistory, Variant, short};
 use flakelab_reports::Status;
 
 use super::{Access, FilterArgs, HistoryArgs, from_root, repository};
 use crate::exit::Exit;
 use crate::output::{self, findings, marks, text};
 
-const COMMITS: usize = 60;
+const COLUMNS: usize = 60;
+const VARIANTS: usize = 4;
 const LISTED: usize = 8;
 
 #[derive(Args)]
@@ -42,20 +43,25 @@ fn render(history: &TestHistory) -> String {
     let test = &history.ranked;
     let mut out = format!(
         "{} {}\n{}\n",
-        marks::status(test.status),
+        marks::label(test.label),
         style(text::line(&test.test)).bold(),
         text::line(&test.summary())
     );
-    if let Some(standing) = &history.quarantine {
+    for standing in history.entries() {
         let _ = writeln!(
             out,
-            "In quarantine: {}",
+            "In quarantine{}: {}",
+            if standing.entry.names(&test.test) {
+                String::new()
+            } else {
+                format!(", as {}", text::line(&standing.entry.test))
+            },
             text::line(&format!("{}. {}", standing.entry.reason, standing.summary()))
         );
     }
     let heading = |out: &mut String, title: &str| out.push_str(&format!("\n{}\n", style(title).bold()));
 
-    let timeline = history.by_commit(COMMITS);
+    let timeline = history.by_commit(COLUMNS);
     if let (Some(first), Some(last)) = (timeline.commits.first(), timeline.commits.last()) {
         heading(&mut out, &text::line(&format!("By commit, from {} to {}", short(first), short(last))));
         let width = timeline.rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
@@ -64,15 +70,16 @@ fn render(history: &TestHistory) -> String {
                 format!("  {:<width$}  {}\n", text::line(name), marks::strip(cells.iter().copied()))
             }),
         );
-        if let Some(column) = timeline.commits.iter().position(|commit| Some(*commit) == test.since_commit.as_deref()) {
-            let _ =
-                writeln!(out, "{}^ {}", " ".repeat(width + 4 + column), text::line(short(timeline.commits[column])));
+        if let Some(column) =
+            timeline.commits.iter().position(|commit| Some(*commit) == test.since.since_commit.as_deref())
+        {
+            let _ = writeln!(out, "{}^ {}", " ".repeat(width + 4 + column), text::line(&test.since.to_string()));
         }
         let _ = writeln!(out, "  {}", marks::legend());
     }
     if !history.failures.is_empty() {
         heading(&mut out, "Latest failed runs");
-        for run in history.timeline.iter().rev().filter(|run| run.mark.is_failure()).take(LISTED) {
+        for run in history.failed_runs().take(LISTED) {
             let attempts: Vec<_> = run
                 .attempts
                 .iter()
@@ -93,24 +100,22 @@ fn render(history: &TestHistory) -> String {
         }
         heading(&mut out, "Failures by message");
         for group in history.failures.iter().take(LISTED) {
-            let _ = writeln!(
-                out,
-                "  {:>4}x {}",
-                group.count,
-                text::line(group.message.lines().next().unwrap_or("(the report has no message)"))
-            );
+            let (shown, rest) = group.variants.split_at(group.variants.len().min(VARIANTS));
+            for Variant { message, count } in shown {
+                let line = text::line(message.lines().next().unwrap_or("(the report has no message)"));
+                let _ = writeln!(out, "  {count:>4}x {line}");
+            }
+            let others: usize = rest.iter().map(|variant| variant.count).sum();
+            out.extend((others > 0).then(|| format!("  {others:>4}x the same with other values\n")));
         }
     }
     for diagnosis in &history.diagnoses {
         let found = headline(std::slice::from_ref(&diagnosis.finding));
-        heading(
-            &mut out,
-            &text::line(&format!(
-                "Diagnosis by {} on {}: {found}",
-                diagnosis.command,
-                diagnosis.at.strftime("%Y-%m-%d")
-            )),
-        );
+        heading(&mut out, &text::line(&format!("Diagnosis by {}: {found}", diagnosis.by)));
+        if let Some(by) = &diagnosis.cleared {
+            let _ = writeln!(out, "  {}", text::line(&format!("Cleared by {by}.")));
+            continue;
+        }
         findings::details(&mut out, &diagnosis.finding.explanation);
     }
     out

@@ -61,23 +61,29 @@ pub struct Migrate {
 impl Migrate {
     pub fn run(self) -> Result<Exit> {
         let (repository, project) = (repository()?, self.history.project());
-        let source = self.history.store(&repository, Access::Read)?;
-        if !source.projects()?.iter().any(|known| known == project) {
+        // FLAKELAB_DB may name the new store already.
+        let is_standing = std::env::var("FLAKELAB_DB").ok() == self.history.db;
+        let local = HistoryArgs { db: None, project: self.history.project.clone() };
+        let has_project = |args: &HistoryArgs| -> Result<bool> {
+            Ok(args.store(&repository, Access::Read)?.projects()?.iter().any(|known| known == project))
+        };
+        let is_a_file =
+            self.history.quarantine_file(&repository).is_some() && self.history.db.as_ref() != Some(&self.to);
+        let from = if is_standing && !is_a_file && has_project(&local)? { &local } else { &self.history };
+        if !has_project(from)? {
             return Err(UserError::new(
                 format!("this history has no project named {project}"),
                 "Give --db and --project of the history to copy.",
             )
             .into());
         }
-        let entries = self
-            .history
-            .quarantine_file(&repository)
-            .map(|path| flakelab_history::quarantine::File::read(&path)?.entries())
-            .transpose()?;
+        let entries = from.open(&repository, Access::Read)?.entries()?;
         let target = HistoryArgs { db: Some(self.to), project: None }.store(&repository, Access::Write)?;
         let renamed = self.renamed.as_deref().unwrap_or(project);
-        let runs = source.copy(project, &target, renamed)?;
-        entries.iter().flatten().try_for_each(|entry| target.add_to_quarantine(renamed, entry))?;
+        let runs = from.store(&repository, Access::Read)?.copy(project, &target, renamed)?;
+        for entry in entries {
+            target.edit_quarantine(renamed, &entry.test.clone(), |_| Ok(Some(entry)))?;
+        }
         let words = format!(
             "Copied {} and the quarantine into the project {}.\n",
             text::count(runs, "run"),
@@ -113,7 +119,7 @@ enum Action {
     List,
     /// Make a token stop working, at once
     Revoke {
-        /// As `list` shows it
+        /// The token, or its id as `list` shows it
         id: String,
     },
 }
@@ -141,11 +147,13 @@ impl Token {
                 };
                 output::report(self.json, json!({ "schema": 1, "tokens": tokens }), tokens.iter().map(line).collect())
             }
-            Action::Revoke { id } if store(Access::Read)?.revoke_token(id)? => {
-                output::report(self.json, json!({ "schema": 1, "revoked": id }), "Revoked.\n".into())
-            }
-            Action::Revoke { .. } => {
-                Err(UserError::new("there is no such token", "Give an id from flakelab token list.").into())
+            Action::Revoke { id } => {
+                let missing = UserError::new(
+                    "this store has no such token, or it has been revoked",
+                    "Give a token, or its id from flakelab token list.",
+                );
+                let id = store(Access::Read)?.revoke_token(id.trim())?.ok_or(missing)?;
+                output::report(self.json, json!({ "schema": 1, "revoked": id }), format!("Revoked {id}.\n"))
             }
         }
     }

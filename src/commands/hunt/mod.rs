@@ -15,10 +15,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use flakelab_common::UserError;
 use flakelab_common::digest;
 use flakelab_diagnosis::hunt::{Options, ReportedRun, hunt};
-use flakelab_diagnosis::report::{Report, Verdict};
+use flakelab_diagnosis::report::{Finding, Report, Verdict};
 use flakelab_diagnosis::shard::layout;
 use flakelab_diagnosis::verify::Triggered;
-use flakelab_diagnosis::{Dimension, Lab, Suite, Test, TestId};
+use flakelab_diagnosis::{Cause, Dimension, Lab, Suite, Test, TestId};
 use flakelab_engine::{Target, is_installed};
 use flakelab_history::context::fingerprint;
 use flakelab_history::views::FailedRun;
@@ -30,6 +30,7 @@ use strum::VariantArray;
 use self::last::LastHunt;
 use self::reports::ReportArgs;
 use self::resume::{Beginning, Request};
+use super::history::diagnoses::News;
 use super::history::{self, Access, HistoryArgs};
 use super::lab::{self, Bench, LabArgs, Plan};
 use super::shard::{self, ShardArgs};
@@ -191,7 +192,7 @@ impl Hunt {
     fn remember(
         &self,
         Request { scope, lab, .. }: &Request,
-        Hunted { report, judged, triggered, selectors }: Hunted,
+        Hunted { report, judged, triggered, selectors, sound }: Hunted,
     ) -> Report {
         // A hunt that was cut short must not replace a diagnosis with "unfinished".
         let findings =
@@ -199,7 +200,19 @@ impl Hunt {
         if !lab.show_secrets {
             let findings: Vec<_> =
                 findings.map(|finding| (selectors[&finding.test].clone(), finding.clone())).collect();
-            self.history.remember("hunt", &findings);
+            let was_tried = |old: &Finding| {
+                let mut causes = old.explanations().flat_map(|it| &it.causes);
+                let is_varied = |dimension| {
+                    scope.dimensions().contains(&dimension) && report.skipped.iter().all(|it| it.dimension != dimension)
+                };
+                // A test that flips with everything pinned may pass for a whole hunt by luck.
+                causes.all(|&cause| {
+                    cause != Cause::Unknown
+                        && (cause != Cause::Repeat || scope.thorough)
+                        && is_varied(cause.dimension())
+                })
+            };
+            self.history.remember("hunt", News { findings: &findings, cleared: &sound, was_tried: Some(&was_tried) });
         }
 
         let inconclusive = report.findings.iter().filter(|finding| finding.verdict == Verdict::Inconclusive);
@@ -231,6 +244,8 @@ struct Hunted {
     triggered: Vec<Triggered>,
     /// For each finding, the name of its test from the working directory.
     selectors: HashMap<String, String>,
+    /// Likewise, the tests that passed throughout.
+    sound: Vec<String>,
 }
 
 fn hunt_in(
@@ -290,7 +305,8 @@ fn hunt_in(
         Some(Triggered { test: finding.test.clone(), triggers, checks })
     });
     let selectors = report.findings.iter().map(|it| (it.test.clone(), suite.tests[ids[&it.test]].selector())).collect();
-    Ok(Hunted { triggered: triggered.collect(), report, judged, selectors })
+    let sound = report.sound.iter().map(|&test| suite.tests[test].selector()).collect();
+    Ok(Hunted { triggered: triggered.collect(), report, judged, selectors, sound })
 }
 
 fn failed_in(reported: &[ReportedRun]) -> Option<Vec<TestId>> {

@@ -17,6 +17,7 @@ use flakelab_stress::{Listener, Request, Row, Status, Stored, Stressed, Summary,
 
 use self::summary::Shown;
 use super::history::HistoryArgs;
+use super::history::diagnoses::News;
 use super::lab::{self, Bench, LabArgs, Plan};
 use super::shard::{self, ShardArgs};
 use crate::exit::Exit;
@@ -141,7 +142,7 @@ impl Stress {
             return Ok(Exit::Interrupted);
         };
         if !self.lab.show_secrets {
-            self.history.remember("stress", &summary.findings());
+            self.history.remember("stress", News { findings: &summary.findings(), ..News::default() });
         }
         Ok(lab::exit(stop, summary.publish(self.json, Some((&self.output, Some(&self.flake_log))))?))
     }

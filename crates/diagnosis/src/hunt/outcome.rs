@@ -43,6 +43,9 @@ pub fn report(session: &Session, complete: bool) -> Report {
         findings: conclusions.iter().filter_map(|(&test, found)| wording::finding(session, test, found)).collect(),
         ..Report::default()
     };
+    let is_sound = |test: &usize| matches!(conclusions.get(test), None | Some(Conclusion::Cleared));
+    report.sound =
+        session.judged.iter().copied().filter(|it| complete && results.tally(*it).runs > 0 && is_sound(it)).collect();
     report.sum_up(scanned.len(), session.judged.len());
     report
 }

@@ -65,3 +65,20 @@ impl Cause {
         matches!(self, Self::Timezone | Self::Locale | Self::Variable)
     }
 }
+
+impl Cause {
+    pub fn dimension(self) -> Dimension {
+        use Cause::*;
+        match self {
+            Polluted | NeedsSetup | Import | Unknown => Dimension::Order,
+            Timezone | Locale | Variable => Dimension::Environment,
+            Parallel | Race => Dimension::Parallel,
+            HashSeed | Random | AddressOrder | MapOrder => Dimension::Seed,
+            Clock => Dimension::Clock,
+            FileOrder | FileTime | Leftover => Dimension::Files,
+            RowOrder => Dimension::Rows,
+            Timing => Dimension::Timing,
+            Repeat => Dimension::Repeat,
+        }
+    }
+}

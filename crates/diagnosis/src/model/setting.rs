@@ -135,18 +135,7 @@ impl Setting {
     }
 
     pub fn dimension(&self) -> Dimension {
-        use Cause::*;
-        match self.cause() {
-            Polluted | NeedsSetup | Import | Unknown => Dimension::Order,
-            Timezone | Locale | Variable => Dimension::Environment,
-            Parallel | Race => Dimension::Parallel,
-            HashSeed | Random | AddressOrder | MapOrder => Dimension::Seed,
-            Clock => Dimension::Clock,
-            FileOrder | FileTime | Leftover => Dimension::Files,
-            RowOrder => Dimension::Rows,
-            Timing => Dimension::Timing,
-            Repeat => Dimension::Repeat,
-        }
+        self.cause().dimension()
     }
 
     pub fn same_variable(&self, other: &Self) -> bool {

@@ -13,7 +13,7 @@ use strum::Display;
 
 use crate::shard::Label;
 use crate::stats::Tally;
-use crate::{Cause, Change, Detail, Dimension, Skipped, Trial, Uncollected};
+use crate::{Cause, Change, Detail, Dimension, Skipped, TestId, Trial, Uncollected};
 
 pub const SCHEMA: u32 = 1;
 const FEW_TESTS: usize = 10;
@@ -54,6 +54,9 @@ pub struct Report {
     pub root_causes: Vec<RootCause>,
     /// Every test that is not `deterministic_pass`, the most pressing first.
     pub findings: Vec<Finding>,
+    /// The tests that ran and passed throughout, if the hunt is complete.
+    #[serde(skip)]
+    pub sound: Vec<TestId>,
 }
 
 impl Report {

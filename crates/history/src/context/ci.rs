@@ -1,12 +1,16 @@
 //! What CI services say about a run in their variables.
 
+use serde_json::Value;
+
 use crate::Context;
 
-/// Each field lists variables. The first that is set is used, except that a run's id joins them all.
+/// Each field lists variables. The first that is set is used, except that those from `run_id` on join them all.
 struct Service {
     name: &'static str,
     marker: &'static str,
     commit: &'static [&'static str],
+    /// Where the branch stood before this push.
+    former_tip: &'static [&'static str],
     branch: &'static [&'static str],
     pull_request: &'static [&'static str],
     /// The branch that a pull request is for.
@@ -15,9 +19,22 @@ struct Service {
     run_id: &'static [&'static str],
     /// Differs between the jobs of one run, and between the tries of one job.
     shard: &'static [&'static str],
+    job: &'static [&'static str],
+    /// Empty where a new try is a new run.
+    attempt: &'static [&'static str],
 }
 
-const SERVICES: [Service; 6] = [
+#[derive(Default)]
+pub struct Build {
+    pub context: Context,
+    pub is_pull_request: bool,
+    /// It was not started by a push of its commit, so it may well check out another.
+    pub is_indirect: bool,
+    /// The commit and branch of the run that started this one.
+    pub trigger: Option<(String, String)>,
+}
+
+const SERVICES: [Service; 7] = [
     Service {
         name: "GitHub Actions",
         marker: "GITHUB_ACTIONS",
@@ -28,6 +45,9 @@ const SERVICES: [Service; 6] = [
         trunk: &[],
         run_id: &["GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"],
         shard: &["GITHUB_JOB"],
+        former_tip: &[],
+        job: &["GITHUB_WORKFLOW", "GITHUB_JOB", "RUNNER_OS", "RUNNER_ARCH"],
+        attempt: &[],
     },
     Service {
         name: "GitLab",
@@ -39,6 +59,9 @@ const SERVICES: [Service; 6] = [
         trunk: &["CI_DEFAULT_BRANCH"],
         run_id: &["CI_PIPELINE_ID"],
         shard: &["CI_NODE_INDEX", "CI_JOB_ID"],
+        former_tip: &["CI_COMMIT_BEFORE_SHA"],
+        job: &["CI_JOB_NAME"],
+        attempt: &["CI_JOB_ID"],
     },
     Service {
         name: "CircleCI",
@@ -50,6 +73,9 @@ const SERVICES: [Service; 6] = [
         trunk: &[],
         run_id: &["CIRCLE_WORKFLOW_ID"],
         shard: &["CIRCLE_NODE_INDEX", "CIRCLE_BUILD_NUM"],
+        former_tip: &[],
+        job: &["CIRCLE_JOB"],
+        attempt: &[],
     },
     Service {
         name: "Buildkite",
@@ -61,6 +87,9 @@ const SERVICES: [Service; 6] = [
         trunk: &["BUILDKITE_PIPELINE_DEFAULT_BRANCH"],
         run_id: &["BUILDKITE_BUILD_ID"],
         shard: &["BUILDKITE_PARALLEL_JOB", "BUILDKITE_JOB_ID", "BUILDKITE_RETRY_COUNT"],
+        former_tip: &[],
+        job: &["BUILDKITE_LABEL"],
+        attempt: &["BUILDKITE_RETRY_COUNT"],
     },
     Service {
         name: "Bitbucket",
@@ -72,6 +101,9 @@ const SERVICES: [Service; 6] = [
         trunk: &[],
         run_id: &["BITBUCKET_BUILD_NUMBER"],
         shard: &["BITBUCKET_PARALLEL_STEP", "BITBUCKET_STEP_RUN_NUMBER"],
+        former_tip: &[],
+        job: &["BITBUCKET_PARALLEL_STEP"],
+        attempt: &["BITBUCKET_STEP_RUN_NUMBER"],
     },
     Service {
         name: "Jenkins",
@@ -83,32 +115,65 @@ const SERVICES: [Service; 6] = [
         trunk: &[],
         run_id: &["JOB_NAME", "BUILD_NUMBER"],
         shard: &["STAGE_NAME"],
+        former_tip: &[],
+        job: &["STAGE_NAME"],
+        attempt: &[],
+    },
+    Service {
+        name: "Azure Pipelines",
+        marker: "TF_BUILD",
+        commit: &["BUILD_SOURCEVERSION"],
+        branch: &["SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH"],
+        pull_request: &["SYSTEM_PULLREQUEST_PULLREQUESTID", "SYSTEM_PULLREQUEST_TARGETBRANCH"],
+        target: &["SYSTEM_PULLREQUEST_TARGETBRANCH"],
+        trunk: &[],
+        run_id: &["BUILD_BUILDID"],
+        shard: &["SYSTEM_JOBID", "SYSTEM_JOBATTEMPT"],
+        former_tip: &[],
+        job: &["SYSTEM_STAGENAME", "SYSTEM_PHASENAME", "SYSTEM_JOBNAME"],
+        attempt: &["SYSTEM_STAGEATTEMPT", "SYSTEM_JOBATTEMPT"],
     },
 ];
 
-pub fn detect(variable: &dyn Fn(&str) -> Option<String>) -> Context {
+pub fn detect(variable: &dyn Fn(&str) -> Option<String>) -> Build {
     let Some(service) = SERVICES.iter().find(|service| variable(service.marker).is_some()) else {
-        return Context::default();
+        return Build::default();
     };
     let first = |names: &[&str]| names.iter().find_map(|name| variable(name)).unwrap_or_default();
     let joined = |names: &[&str]| names.iter().filter_map(|name| variable(name)).collect::<Vec<_>>().join("/");
+    let event = variable("GITHUB_EVENT_PATH").and_then(|path| std::fs::read(path).ok());
+    let event: Value = event.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    let in_event = |pointer: &str| event.pointer(pointer).and_then(Value::as_str).map(String::from);
 
-    let mut branch = first(service.branch).trim_start_matches("refs/heads/").trim_start_matches("origin/").to_owned();
+    let short = |branch: String| branch.trim_start_matches("refs/heads/").trim_start_matches("origin/").to_owned();
+    let trunk = in_event("/repository/default_branch").unwrap_or_else(|| first(service.trunk));
+    let ours = [short(first(service.target)), trunk.clone(), "main".into(), "master".into()];
     // A fork's `main` is not ours.
+    let named = |branch: String, is_pull_request: bool| {
+        if is_pull_request && (branch.is_empty() || ours.contains(&branch)) { format!("fork/{branch}") } else { branch }
+    };
     let is_pull_request = !matches!(first(service.pull_request).as_str(), "" | "false");
-    if is_pull_request && (branch == first(service.target) || matches!(branch.as_str(), "main" | "master")) {
-        branch = format!("fork/{branch}");
-    }
-    Context {
+    let was_pull_request = in_event("/workflow_run/event").is_some_and(|it| it.starts_with("pull_request"));
+    let its_branch = in_event("/workflow_run/head_branch").map(|branch| named(branch, was_pull_request));
+    let former_tip = in_event("/before").unwrap_or_else(|| first(service.former_tip));
+    let job = joined(service.job);
+    // GitLab ends the name of a parallel job with its number.
+    let number = format!(" {}", joined(&["CI_NODE_INDEX", "CI_NODE_TOTAL"]));
+    let context = Context {
         service: service.name.into(),
         // Buildkite says HEAD for a build that was started by hand.
         commit: Some(first(service.commit)).filter(|commit| commit != "HEAD").unwrap_or_default(),
-        branch,
-        trunk: first(service.trunk),
+        branch: named(short(first(service.branch)), is_pull_request),
+        former_tips: Vec::from_iter(Some(former_tip).filter(|id| id.contains(|digit| digit != '0'))),
+        trunk,
         run_id: joined(service.run_id),
         shard: joined(service.shard),
+        job: job.strip_suffix(&number).unwrap_or(&job).into(),
+        attempt: joined(service.attempt),
         ..Context::default()
-    }
+    };
+    let is_indirect = variable("GITHUB_EVENT_NAME").is_some_and(|name| name != "push");
+    Build { context, is_pull_request, is_indirect, trigger: in_event("/workflow_run/head_sha").zip(its_branch) }
 }
 
 #[cfg(test)]
@@ -134,11 +199,17 @@ mod tests {
             ),
             ("BITBUCKET_BUILD_NUMBER=7 BITBUCKET_COMMIT=c BITBUCKET_BRANCH=main", "c main 7"),
             ("JENKINS_URL=u GIT_COMMIT=c GIT_BRANCH=origin/main JOB_NAME=api BUILD_NUMBER=7", "c main api/7"),
+            ("TF_BUILD=True BUILD_SOURCEVERSION=c BUILD_SOURCEBRANCH=refs/heads/main BUILD_BUILDID=7", "c main 7"),
+            (
+                "TF_BUILD=True SYSTEM_PULLREQUEST_SOURCEBRANCH=dev SYSTEM_PULLREQUEST_TARGETBRANCH=refs/heads/dev",
+                " fork/dev ",
+            ),
             ("GIT_COMMIT=c", "  "),
         ] {
             let found = detect(&|name| {
                 variables.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
-            });
+            })
+            .context;
             assert_eq!(format!("{} {} {}", found.commit, found.branch, found.run_id), expected);
         }
     }

@@ -23,7 +23,8 @@ pub fn fingerprint(root: &Path, is_installed: fn(&Path) -> bool) -> String {
     let repository = Repository::around(root);
     let (tracked, mut files) = match repository.describe("HEAD").filter(|_| repository.root == root) {
         Some(head) => {
-            let untracked = repository.untracked().into_iter().map(PathBuf::from).filter(|file| is_source(file));
+            let untracked = repository.untracked().into_iter().flatten().filter(|file| is_source(file));
+            let untracked = untracked.filter_map(|file| Some(file.strip_prefix(root).ok()?.to_owned()));
             (head.tree + &repository.edits(), untracked.collect())
         }
         None => (String::new(), sources_below(root, is_installed)),

@@ -7,12 +7,12 @@ use std::process::{Command, Stdio};
 use flakelab_reports::identity::Checkout;
 use jiff::Timestamp;
 
-use crate::{Commit, quarantine};
+use crate::{Commit, Context, quarantine};
 use flakelab_common::digest;
 
 /// Enough to join a commit to the last one that was tested.
 const ANCESTORS: &str = "--max-count=200";
-/// An untracked file counts as a change only if it is code. Reports and logs are untracked too.
+const FORMER_TIPS: &str = "--max-count=10";
 const CODE: [&str; 14] = ["py", "go", "js", "jsx", "mjs", "cjs", "ts", "tsx", "rs", "java", "kt", "rb", "php", "cs"];
 
 #[derive(Clone, Debug)]
@@ -94,8 +94,25 @@ impl Repository {
         std::iter::once(commit).chain(ancestors).collect()
     }
 
-    pub(super) fn branch(&self) -> String {
-        self.git(&["symbolic-ref", "--short", "--quiet", "HEAD"]).unwrap_or_default()
+    /// The branch that is checked out at `commit`, else a main branch that holds it. A CI job may have merged a pull
+    /// request into its own copy of the main branch, so `only_if_pushed` asks the remote one.
+    pub(super) fn branch_of(&self, commit: &str, is_checked_out: bool, trunk: &str, only_if_pushed: bool) -> String {
+        let own = self.git(&["symbolic-ref", "--short", "--quiet", "HEAD"]).unwrap_or_default();
+        let trunks = if trunk.is_empty() { &Context::USUAL_TRUNKS[..] } else { &[trunk] };
+        if is_checked_out && !own.is_empty() && !(only_if_pushed && trunks.contains(&own.as_str())) {
+            return own;
+        }
+        let holds = |branch: &&str| {
+            let [remote, local] = ["refs/remotes/origin", "refs/heads"].map(|folder| format!("{folder}/{branch}"));
+            let is_in = |name: &str| self.git(&["merge-base", "--is-ancestor", commit, name]).is_some();
+            is_in(&remote) || is_in(&local) && !(only_if_pushed && self.describe(&remote).is_some())
+        };
+        trunks.iter().copied().chain([own.as_str()]).find(holds).unwrap_or(Context::DETACHED).into()
+    }
+
+    pub(super) fn former_tips(&self, branch: &str) -> Vec<String> {
+        let listing = self.git(&["rev-list", "--walk-reflogs", FORMER_TIPS, &format!("refs/heads/{branch}"), "--"]);
+        listing.unwrap_or_default().lines().map(String::from).collect()
     }
 
     pub(super) fn trunk(&self) -> String {
@@ -104,25 +121,39 @@ impl Repository {
             .replacen("origin/", "", 1)
     }
 
-    pub(super) fn untracked(&self) -> Vec<String> {
-        let listing = self.git(&["ls-files", "-z", "--others", "--exclude-standard"]).unwrap_or_default();
-        listing.split_terminator('\0').map(String::from).collect()
+    /// None outside git.
+    pub(super) fn untracked(&self) -> Option<Vec<PathBuf>> {
+        let listing = self.git(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        let in_submodules = self.submodules().into_iter().flat_map(|it| it.untracked().unwrap_or_default());
+        Some(listing.split_terminator('\0').map(|file| self.root.join(file)).chain(in_submodules).collect())
     }
 
-    /// A digest of the uncommitted changes, or nothing if there are none.
-    pub(super) fn edits(&self) -> String {
+    fn submodules(&self) -> Vec<Self> {
+        let ask = || self.git(&["config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$"]);
+        let listing = self.root.join(".gitmodules").exists().then(ask).flatten().unwrap_or_default();
+        let folders =
+            listing.split_terminator('\0').filter_map(|it| self.root.join(it.split_once('\n')?.1).canonicalize().ok());
+        let is_one =
+            |folder: &PathBuf| folder.starts_with(&self.root) && *folder != self.root && folder.join(".git").exists();
+        folders.filter(is_one).map(|root| Self { root, ..self.clone() }).collect()
+    }
+
+    /// Of a submodule, a diff says only whether it has any.
+    fn changes(&self) -> String {
         let not_the_quarantine = format!(":(exclude){}", quarantine::FILE_NAME);
-        let changes = self
-            .git(&["diff", "--no-ext-diff", "--full-index", "HEAD", "--", ".", &not_the_quarantine])
-            .unwrap_or_default();
-        let is_code = |file: &String| file.rsplit_once('.').is_some_and(|(_, ending)| CODE.contains(&ending));
-        let new_code = self
-            .untracked()
-            .into_iter()
-            .filter(is_code)
-            .take(1000)
-            .map(|file| std::fs::read(self.root.join(file)).unwrap_or_default());
-        let parts: Vec<_> = std::iter::once(changes.into_bytes()).chain(new_code).collect();
+        let own = self.git(&["diff", "--no-ext-diff", "--full-index", "HEAD", "--", ".", &not_the_quarantine]);
+        own.into_iter().chain(self.submodules().iter().map(Self::changes)).collect()
+    }
+
+    /// A digest of the uncommitted changes and new code, or nothing if there are none.
+    pub(super) fn edits(&self) -> String {
+        let new_code = self.untracked().into_iter().flatten().filter(|file| is_code(file)).take(1000);
+        let new_code = new_code.map(|file| std::fs::read(file).unwrap_or_default());
+        let parts: Vec<_> = std::iter::once(self.changes().into_bytes()).chain(new_code).collect();
         if parts.iter().all(Vec::is_empty) { String::new() } else { digest(parts) }
     }
+}
+
+pub(super) fn is_code(file: &Path) -> bool {
+    file.extension().is_some_and(|ending| CODE.iter().any(|code| ending == *code))
 }

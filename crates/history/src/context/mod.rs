@@ -3,47 +3,64 @@
 mod ci;
 mod fingerprint;
 mod git;
+mod loose_files;
 
 use jiff::Timestamp;
 
 pub use self::fingerprint::fingerprint;
 pub use self::git::Repository;
+pub use self::loose_files::LooseFiles;
 use crate::{Commit, Context};
 
 /// `given` has what the flags said. `ran_here` is whether the tests ran in this working tree for certain.
 pub fn detect(given: Context, repository: &Repository, ran_here: bool) -> (Context, Vec<Commit>) {
-    let ci = ci::detect(&|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
-    let first =
-        |choices: [&String; 2]| choices.into_iter().find(|choice| !choice.is_empty()).cloned().unwrap_or_default();
-    let named = first([&given.commit, &ci.commit]);
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let build = ci::detect(&variable);
+    let mut ci = build.context;
     let head = repository.describe("HEAD");
-    let tested = if named.is_empty() { head.clone() } else { repository.describe(&named) };
-    let commit = tested.as_ref().map_or(named, |tested| tested.commit.id.clone());
-
-    // Some services name a pull request's own commit, and test it merged into its target.
-    let is_merged_in = |head: &&git::Described| {
-        given.commit.is_empty() && head.commit.parents.contains(&commit) && head.commit.parents.len() > 1
+    let describe = |name: &str| {
+        head.clone().filter(|head| name.is_empty() || head.commit.id == name).or_else(|| repository.describe(name))
     };
-    let checked_out = head.as_ref().filter(|head| head.commit.id == commit || is_merged_in(head));
-    let mut branch = first([&given.branch, &ci.branch]);
-    if branch.is_empty() && checked_out.is_some() {
-        branch = repository.branch();
+    // What is checked out counts. But a job that only collects reports may stand in another repository.
+    if let Some(head) = head.as_ref().filter(|head| given.commit.is_empty() && !head.commit.id.starts_with(&ci.commit))
+        && (ran_here || build.is_indirect || head.commit.parents.contains(&ci.commit) || describe(&ci.commit).is_some())
+    {
+        (ci.commit, ci.former_tips) = Default::default();
+        if !build.is_pull_request {
+            ci.branch = build.trigger.filter(|(commit, _)| *commit == head.commit.id).unwrap_or_default().1;
+        }
     }
+
+    let first = |one: String, other: String| if one.is_empty() { other } else { one };
+    let sees_edits = ran_here || given.commit.is_empty();
+    let named = first(given.commit, ci.commit);
+    let tested = describe(&named);
+    let commit = tested.as_ref().map_or(named, |tested| tested.commit.id.clone());
+    let is_checked_out = head.as_ref().is_some_and(|head| head.commit.id == commit);
+    let trunk = if ci.trunk.is_empty() && head.is_some() { repository.trunk() } else { ci.trunk };
+    let mut branch = first(given.branch, ci.branch);
+    if branch.is_empty() && tested.is_some() {
+        let is_unknown_ci = ci.service.is_empty() && variable("CI").is_some();
+        branch = repository.branch_of(&commit, is_checked_out, &trunk, is_unknown_ci);
+    }
+
+    let ancestry = tested.as_ref().map(|tested| repository.ancestry(tested.commit.clone())).unwrap_or_default();
+    let may_be_trunk = trunk.is_empty() || branch == trunk;
+    let is_local = ci.service.is_empty() && is_checked_out;
+    let mut former_tips = if is_local && may_be_trunk { repository.former_tips(&branch) } else { ci.former_tips };
+    former_tips.retain(|tip| ancestry.iter().all(|ancestor| ancestor.id != *tip));
     let context = Context {
-        tree: checked_out.or(tested.as_ref()).map(|it| it.tree.clone()).unwrap_or_default(),
-        edits: if checked_out.is_some() && (ran_here || given.commit.is_empty()) {
-            repository.edits()
-        } else {
-            String::new()
-        },
-        trunk: if ci.trunk.is_empty() && head.is_some() { repository.trunk() } else { ci.trunk },
-        run_id: first([&given.run_id, &ci.run_id]),
-        shard: first([&given.shard, &ci.shard]),
-        service: ci.service,
+        tree: tested.map(|it| it.tree).unwrap_or_default(),
+        edits: if is_checked_out && sees_edits { repository.edits() } else { String::new() },
+        run_id: first(given.run_id, ci.run_id),
+        shard: first(given.shard, ci.shard),
         environment: given.environment,
         at: if given.at == Timestamp::default() { Timestamp::now() } else { given.at },
         commit,
         branch,
+        former_tips,
+        trunk,
+        ..ci
     };
-    (context, tested.map(|tested| repository.ancestry(tested.commit)).unwrap_or_default())
+    (context, ancestry)
 }

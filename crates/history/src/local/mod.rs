@@ -1,7 +1,10 @@
 //! A [`History`] that reads a [`Store`] itself.
 
+mod names;
+mod quarantine;
 mod ranking;
 mod runs;
+mod standings;
 mod test;
 
 use parking_lot::Mutex;
@@ -11,13 +14,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use flakelab_common::UserError;
-use flakelab_reports::identity::key;
 
+use self::names::find;
+pub use self::runs::Pages;
 use crate::classify::Selection;
 use crate::ledger::Ledger;
-use crate::quarantine::{self, Entry};
-use crate::views::{Diagnosis, FailedRun, Ranking, Standing, Status, TestHistory};
-use crate::{Filter, History, Receipt, Store, Upload};
+use crate::quarantine::Entry;
+use crate::views::{Choices, Diagnosis, FailedRun, Ranking, Standing, Status, TestHistory};
+use crate::{Filter, History, Receipt, Rewrite, Store, Upload};
 
 /// By project, with the revision that each was read at.
 type Ledgers = HashMap<String, (i64, Arc<Ledger>)>;
@@ -26,8 +30,8 @@ type Ledgers = HashMap<String, (i64, Arc<Ledger>)>;
 pub struct Local {
     pub store: Arc<Store>,
     pub project: String,
-    /// Without one, the quarantine is kept in the store.
-    quarantine_file: Option<PathBuf>,
+    /// The checkout's, with the project that the history was opened for.
+    quarantine_file: Option<(PathBuf, String)>,
     ledgers: Arc<Mutex<Ledgers>>,
     editing_file: Arc<Mutex<()>>,
 }
@@ -37,7 +41,7 @@ impl Local {
         Self {
             store: store.into(),
             project: project.into(),
-            quarantine_file,
+            quarantine_file: quarantine_file.map(|path| (path, project.into())),
             ledgers: Arc::default(),
             editing_file: Arc::default(),
         }
@@ -48,9 +52,8 @@ impl Local {
         Self { project: project.into(), ..self.clone() }
     }
 
-    /// The same history for a team, whose quarantine is in the store.
-    pub fn shared(self) -> Self {
-        Self { quarantine_file: None, ..self }
+    pub fn choices(&self) -> Result<Choices> {
+        Ok(self.ledger()?.choices())
     }
 
     fn ledger(&self) -> Result<Arc<Ledger>> {
@@ -62,26 +65,6 @@ impl Local {
         let ledger = Arc::new(self.store.ledger(&self.project)?);
         cache().extend((revision > 0).then(|| (self.project.clone(), (revision, Arc::clone(&ledger)))));
         Ok(ledger)
-    }
-
-    fn entries(&self) -> Result<Vec<Entry>> {
-        match &self.quarantine_file {
-            Some(path) => Ok(quarantine::File::read(path)?.entries()?),
-            None => self.store.quarantine(&self.project),
-        }
-    }
-
-    fn set_entry(&self, test: &str, replacement: Option<&Entry>) -> Result<()> {
-        let _turn = self.editing_file.lock();
-        match (&self.quarantine_file, replacement) {
-            (Some(path), _) => {
-                let file = quarantine::File::read(path)?;
-                file.entries()?;
-                Ok(file.set(test, replacement)?)
-            }
-            (None, Some(entry)) => self.store.add_to_quarantine(&self.project, entry),
-            (None, None) => self.store.remove_from_quarantine(&self.project, test),
-        }
     }
 }
 
@@ -95,6 +78,10 @@ impl History for Local {
 
     fn record_diagnoses(&self, diagnoses: &[Diagnosis]) -> Result<()> {
         self.store.record_diagnoses(&self.project, diagnoses)
+    }
+
+    fn diagnoses(&self) -> Result<Vec<Diagnosis>> {
+        self.store.open_diagnoses(&self.project)
     }
 
     fn rank(&self, filter: &Filter) -> Result<Ranking> {
@@ -118,87 +105,24 @@ impl History for Local {
         self.runs_that_failed(&selection, &tests)
     }
 
+    fn entries(&self) -> Result<Vec<Entry>> {
+        self.all_entries()
+    }
+
     fn quarantined(&self) -> Result<Vec<Standing>> {
-        let entries = self.entries()?;
+        let entries = self.all_entries()?;
         if entries.is_empty() {
             return Ok(Vec::new());
         }
         let ledger = self.ledger()?;
-        Ok(ranking::standings(&Selection::new(&ledger, &Filter::default()), entries))
+        Ok(standings::of(&Selection::new(&ledger, &Filter::default()), entries))
     }
 
-    fn quarantine(&self, mut entry: Entry) -> Result<Entry> {
-        let ledger = self.ledger()?;
-        let matches = matching(&ledger.tests, &entry.test);
-        let function = |&test: &usize| ledger.tests[test].split('[').next().unwrap_or_default();
-        entry.test = match &matches[..] {
-            // The history may be in CI while the quarantine is edited here.
-            [] if is_whole_id(&entry.test) => entry.test.trim().into(),
-            [first, ..]
-                if !entry.test.contains('[')
-                    && matches.iter().all(|test| function(test) == function(first))
-                    && function(first).contains(".py::") =>
-            {
-                function(first).into()
-            }
-            _ => ledger.tests[find(&ledger.tests, &entry.test)?].clone(),
-        };
-        entry.added = entry.added.or(Some(quarantine::today()));
-        self.set_entry(&entry.test, Some(&entry))?;
-        Ok(entry)
+    fn quarantine(&self, entry: Entry, rewrite: Rewrite) -> Result<Entry> {
+        self.add_entry(entry, rewrite)
     }
 
     fn release(&self, test: &str) -> Result<Entry> {
-        let mut entries = self.entries()?;
-        let names: Vec<_> = entries.iter().map(|entry| entry.test.clone()).collect();
-        if matching(&names, test).is_empty() {
-            return Err(UserError::new(
-                format!("{test} is not in quarantine"),
-                "flakelab quarantine list shows what is.",
-            )
-            .into());
-        }
-        let entry = entries.remove(find(&names, test)?);
-        self.set_entry(&entry.test, None)?;
-        Ok(entry)
-    }
-}
-
-fn is_whole_id(query: &str) -> bool {
-    query.split_once("::").is_some_and(|(place, name)| !place.is_empty() && !name.is_empty())
-}
-
-/// The ids that fit `query` best: the same test, else those that end with it, else those that hold it.
-fn matching(ids: &[String], query: &str) -> Vec<usize> {
-    let query = query.trim().trim_start_matches("./");
-    let wanted = key(query);
-    let ends = |id: &str, end: &str| id.strip_suffix(end).is_some_and(|rest| rest.ends_with([':', '/', '.', ' ']));
-    // A whole id may name a class, but never a test whose name merely starts like it.
-    let part = if is_whole_id(query) { format!("{query}::") } else { query.into() };
-    let ways: [&dyn Fn(&str) -> bool; 5] = [
-        &|id| id == query,
-        &|id| key(id) == wanted,
-        &|id| ends(id, query) || ends(&key(id), &wanted),
-        &|id| ends(id.split('[').next().unwrap_or(id), query),
-        &|id| !query.is_empty() && id.contains(&part),
-    ];
-    let by = |fits: &dyn Fn(&str) -> bool| (0..ids.len()).filter(|&place| fits(&ids[place])).collect::<Vec<_>>();
-    ways.into_iter().map(by).find(|found| !found.is_empty()).unwrap_or_default()
-}
-
-fn find(ids: &[String], query: &str) -> Result<usize, UserError> {
-    match &matching(ids, query)[..] {
-        [only] => Ok(*only),
-        [] => Err(UserError::new(
-            format!("no recorded test matches {query}"),
-            "Give the whole id. flakelab rank --all lists the tests.",
-        )),
-        several => {
-            let some: String = several.iter().take(5).map(|&place| format!("\n  {}", ids[place])).collect();
-            Err(UserError::new(
-                format!("{query} matches {} tests, among them:{some}", several.len()),
-                "Give the whole id.",
-            ))
-        }
+        self.remove_entry(test)
     }
 }

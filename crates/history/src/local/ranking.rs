@@ -1,16 +1,16 @@
 //! Every test's standing at once.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use flakelab_reports::Status as Outcome;
-use flakelab_reports::identity::key;
+use jiff::ToSpan;
 use jiff::tz::TimeZone;
 use roaring::{MultiOps, RoaringBitmap};
 
 use crate::Filter;
-use crate::classify::{FEWEST_RUNS_TO_LEAVE_QUARANTINE, Judged, Selection};
+use crate::classify::{self, Judged, Seen, Selection};
 use crate::quarantine::Entry;
-use crate::views::{Day, Mark, Ranked, Ranking, STRIP, Standing, Status};
+use crate::views::{Day, Label, Mark, Ranked, Ranking, Regression, STRIP, Since, Status};
 
 const TREND_DAYS: usize = 30;
 /// Of the stable tests that a search finds.
@@ -18,57 +18,70 @@ const MOST_FOUND: usize = 100;
 
 pub fn rank(selection: &Selection, filter: &Filter, quarantine: &[Entry]) -> Ranking {
     let ledger = selection.ledger;
-    let parts = || selection.parts.iter().map(|selected| selected.part);
     let failed = |outages: bool| {
-        parts().filter(move |part| part.is_outage == outages).flat_map(|part| &part.failed).map(|it| it.test)
+        let parts = selection.parts().filter(move |part| part.is_outage == outages);
+        parts.flat_map(|part| &part.failed).map(|it| it.test).collect::<RoaringBitmap>()
     };
-    let suspects: RoaringBitmap = failed(false).collect();
-    let known = parts().flat_map(|part| [&part.passed, &part.skipped]).union()
-        | &suspects
-        | failed(true).collect::<RoaringBitmap>();
+    let suspects = failed(false) | ledger.diagnosed.keys().collect::<RoaringBitmap>();
+    let known = selection.parts().flat_map(|part| [&part.passed, &part.skipped]).union() | failed(false) | failed(true);
 
     let search = filter.search.as_ref().map(|text| text.trim().to_lowercase());
     let is_found =
         |test: &u32| search.as_ref().is_none_or(|text| ledger.tests[*test as usize].to_lowercase().contains(text));
-    let steady = (&known - &suspects).into_iter().filter(is_found).take(if filter.all {
-        usize::MAX
-    } else {
-        MOST_FOUND * usize::from(search.is_some())
-    });
-    let (mut tests, mut flaky_runs, mut failing) = (Vec::new(), HashSet::new(), 0);
+    let lists_stable = filter.all || search.is_some();
+    let mut steady: Vec<_> = (&known - &suspects).into_iter().filter(|test| lists_stable && is_found(test)).collect();
+    let more_found = if filter.all { 0 } else { steady.drain(MOST_FOUND.min(steady.len())..).count() };
+    let (mut tests, mut others, mut flaky_runs) = (Vec::new(), Vec::new(), HashSet::new());
     for test in suspects.iter().filter(is_found).chain(steady) {
         let judged = selection.judge(test);
         flaky_runs.extend(judged.seen.iter().filter(|seen| seen.mark == Mark::Flake).map(|seen| seen.part.run));
-        failing += usize::from(judged.status == Status::Stable && last(&judged) == Outcome::Fail);
-        if judged.status != Status::Stable || filter.all || search.is_some() {
-            tests.push(ranked(selection, test, &judged, quarantine));
-        }
+        let ranked = || ranked(selection, test, &judged, quarantine);
+        others.extend(matches!(label(selection, test, &judged), Label::Failing | Label::Diagnosed).then(ranked));
+        tests.extend((judged.status() != Status::Stable || lists_stable && known.contains(test)).then(ranked));
     }
-    tests.sort_by(|a, b| a.status.cmp(&b.status).then(b.score.total_cmp(&a.score)).then_with(|| a.test.cmp(&b.test)));
+    for list in [&mut tests, &mut others] {
+        list.sort_by(|a, b| a.label.cmp(&b.label).then(b.score.total_cmp(&a.score)).then_with(|| a.test.cmp(&b.test)));
+    }
 
-    let mut days: BTreeMap<_, HashSet<i64>> = BTreeMap::new();
-    for part in parts() {
-        days.entry(TimeZone::UTC.to_datetime(part.context.at).date()).or_default().insert(part.run);
-    }
-    let day = |(date, runs): (_, HashSet<i64>)| Day {
-        date,
-        runs: runs.len(),
-        flaky_runs: runs.intersection(&flaky_runs).count(),
-    };
-    let old_days = days.len().saturating_sub(TREND_DAYS);
-    let branches: BTreeSet<_> =
-        ledger.parts.iter().map(|part| &part.context.branch).filter(|branch| !branch.is_empty()).collect();
     Ranking {
         schema: 1,
-        runs: parts().map(|part| part.run).collect::<HashSet<_>>().len(),
-        outages: parts().filter(|part| part.is_outage).map(|part| part.run).collect::<HashSet<_>>().len(),
+        runs: selection.parts().map(|part| part.run).collect::<HashSet<_>>().len(),
+        outages: selection.parts().filter(|part| part.is_outage).map(|part| part.run).collect::<HashSet<_>>().len(),
         known_tests: known.len() as usize,
-        failing,
+        failing: others.iter().filter(|test| test.label == Label::Failing).count(),
         trunk: ledger.trunk.clone(),
-        branches: branches.into_iter().cloned().collect(),
-        environments: ledger.environments.iter().filter(|name| !name.is_empty()).cloned().collect(),
-        trend: days.into_iter().skip(old_days).map(day).collect(),
+        lacks_trunk: filter.branch.is_none() && !known.is_empty() && !ledger.parts.iter().any(|part| part.is_on_trunk),
+        choices: ledger.choices(),
+        trend: trend(selection, &flaky_runs),
         tests,
+        others,
+        more_found,
+    }
+}
+
+fn trend(selection: &Selection, flaky_runs: &HashSet<i64>) -> Vec<Day> {
+    let mut days: BTreeMap<_, HashSet<i64>> = BTreeMap::new();
+    for part in selection.parts() {
+        days.entry(TimeZone::UTC.to_datetime(part.context.at).date()).or_default().insert(part.run);
+    }
+    let Some((&first, &last)) = days.keys().next().zip(days.keys().next_back()) else { return Vec::new() };
+    let day = |date| {
+        let runs = days.remove(&date).unwrap_or_default();
+        Day { date, runs: runs.len(), flaky_runs: runs.intersection(flaky_runs).count() }
+    };
+    let mut trend: Vec<_> = last.series(-1.day()).take_while(|&date| date >= first).take(TREND_DAYS).map(day).collect();
+    trend.reverse();
+    trend
+}
+
+fn label(selection: &Selection, test: u32, judged: &Judged) -> Label {
+    match judged.status() {
+        Status::Flaky => Label::Flaky,
+        Status::Regressed => Label::Regressed,
+        Status::Stable if judged.is_gone => Label::Gone,
+        Status::Stable if !judged.failing_in.is_empty() => Label::Failing,
+        Status::Stable if selection.ledger.diagnosed.contains_key(&test) => Label::Diagnosed,
+        Status::Stable => Label::Stable,
     }
 }
 
@@ -82,77 +95,63 @@ fn last(judged: &Judged) -> Outcome {
     }
 }
 
+pub fn since(selection: &Selection, regression: &classify::Regression) -> Since {
+    let [good, bad] = [regression.last_good, regression.first_bad].map(|part| part.context.commit.clone());
+    Since {
+        since_commit: Some(bad).filter(|commit| !commit.is_empty()),
+        last_good_commit: Some(good).filter(|commit| !commit.is_empty() && selection.has_gap(regression)),
+    }
+}
+
 pub fn ranked(selection: &Selection, test: u32, judged: &Judged, quarantine: &[Entry]) -> Ranked {
-    let ledger = selection.ledger;
+    let (ledger, label) = (selection.ledger, label(selection, test, judged));
     let id = &ledger.tests[test as usize];
-    let counted = || judged.seen.iter().filter(|seen| seen.counts());
-    let flakes = || judged.seen.iter().filter(|seen| seen.mark == Mark::Flake);
-    let is_affected = |environment: usize| judged.environments.is_empty() || judged.environments.contains(&environment);
-    let runs = counted().filter(|seen| is_affected(seen.part.environment)).count();
-    let flaky_runs = flakes().filter(|seen| is_affected(seen.part.environment)).count();
-    let commits = judged.regression.map(|it| (&it.last_good.context.commit, &it.first_bad.context.commit));
-    let shown = judged
-        .seen
-        .iter()
-        .filter(|seen| is_affected(seen.part.environment) && (seen.is_on_line || judged.status != Status::Regressed));
-    let mut strip: Vec<_> = shown.rev().take(STRIP).map(|seen| seen.mark).collect();
+    let mut affected: Vec<_> = match label {
+        Label::Regressed => judged.regressions.iter().flat_map(|it| it.environments.clone()).collect(),
+        Label::Flaky => judged.flaky_in.clone(),
+        _ => judged.failing_in.clone(),
+    };
+    affected.sort_unstable();
+    affected.dedup();
+    let names = |environments: &[usize]| {
+        environments.iter().map(|&it| ledger.environments[it].clone()).filter(|name| !name.is_empty()).collect()
+    };
+    let is_affected = |seen: &&Seen| affected.is_empty() || affected.contains(&seen.part.environment);
+    // All of its figures are over the same runs.
+    let is_counted =
+        |seen: &&Seen| seen.counts() && (is_affected(seen) || judged.flaky_in.contains(&seen.part.environment));
+    let runs = judged.seen.iter().filter(is_counted).count();
+    let flakes = || judged.seen.iter().filter(is_counted).filter(|seen| seen.mark == Mark::Flake);
+
+    let is_broken = matches!(label, Label::Regressed | Label::Failing) && selection.has_line();
+    let shown = || judged.seen.iter().filter(is_affected).filter(|seen| seen.is_on_line || !is_broken).rev();
+    let mut strip: Vec<_> = shown().take(STRIP).map(|seen| seen.mark).collect();
     strip.reverse();
+    let latest = shown().next().map(|seen| seen.part.position);
+    let has_a_sound_cell =
+        is_broken && shown().take_while(|seen| Some(seen.part.position) == latest).any(|seen| seen.mark == Mark::Pass);
+    let regression =
+        |it: &classify::Regression| Regression { since: since(selection, it), environments: names(&it.environments) };
+    let regressions: Vec<_> = judged.regressions.iter().map(regression).collect();
+    let is_elsewhere =
+        |seen: &Seen| seen.counts() && !is_affected(&seen) && !judged.gone_from.contains(&seen.part.environment);
     Ranked {
         test: id.clone(),
-        status: judged.status,
-        score: judged.score,
+        status: judged.status(),
+        label,
+        score: judged.score(),
         runs,
-        flaky_runs,
-        rate: flaky_runs as f64 / runs.max(1) as f64,
+        flaky_runs: flakes().count(),
+        rate: flakes().count() as f64 / runs.max(1) as f64,
         time_lost_ms: flakes().filter_map(|seen| seen.failed).map(|failed| u64::from(failed.millis)).sum(),
-        since_commit: commits.map(|(_, bad)| bad.clone()).filter(|commit| !commit.is_empty()),
-        last_good_commit: commits.filter(|(good, bad)| ledger.has_gap(good, bad)).map(|(good, _)| good.clone()),
-        environments: judged
-            .environments
-            .iter()
-            .map(|&it| ledger.environments[it].clone())
-            .filter(|name| !name.is_empty())
-            .collect(),
-        everywhere: counted().all(|seen| is_affected(seen.part.environment)),
+        since: regressions.first().map(|it| it.since.clone()).unwrap_or_default(),
+        environments: names(&affected),
+        everywhere: regressions.len() <= 1 && !has_a_sound_cell && !judged.seen.iter().any(is_elsewhere),
+        also_flaky_in: names(if label == Label::Regressed { &judged.flaky_in } else { &[] }),
+        regressions,
+        diagnosed: ledger.diagnosed.get(&test).cloned(),
         quarantined: quarantine.iter().any(|entry| !entry.has_expired() && entry.covers(id)),
         last: last(judged),
         strip,
     }
-}
-
-pub fn standings(selection: &Selection, entries: Vec<Entry>) -> Vec<Standing> {
-    let ids = &selection.ledger.tests;
-    let mut by_key: Vec<_> = ids.iter().map(|id| key(id)).zip(0_u32..).collect();
-    by_key.sort_unstable();
-    let standing = |entry: Entry| {
-        let own = key(&entry.test);
-        let alike =
-            by_key[by_key.partition_point(|(key, _)| *key < own)..].iter().take_while(|(key, _)| key.starts_with(&own));
-        let covered: Vec<_> = alike
-            .filter(|(_, test)| entry.covers(&ids[*test as usize]))
-            .map(|(_, test)| selection.judge(*test))
-            .collect();
-        // Of a function's cases, the one that is furthest from leaving speaks for all.
-        let furthest = covered
-            .iter()
-            .filter(|it| !it.seen.is_empty())
-            .max_by_key(|it| i64::from(it.streak_needed) - i64::from(it.streak));
-        let (streak, streak_needed) =
-            furthest.map_or((0, FEWEST_RUNS_TO_LEAVE_QUARANTINE as u32), |it| (it.streak, it.streak_needed));
-        let regression = covered.iter().find_map(|it| it.regression);
-        Standing {
-            expired: entry.has_expired(),
-            ready: streak >= streak_needed,
-            streak,
-            streak_needed,
-            status: if regression.is_some() {
-                Status::Regressed
-            } else {
-                covered.iter().map(|it| it.status).min().unwrap_or(Status::Stable)
-            },
-            since_commit: regression.map(|it| it.first_bad.context.commit.clone()).filter(|commit| !commit.is_empty()),
-            entry,
-        }
-    };
-    entries.into_iter().map(standing).collect()
 }

@@ -1,11 +1,12 @@
 //! Runs, one by one.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use flakelab_common::UserError;
 use flakelab_reports::Status;
+use roaring::MultiOps;
 
 use super::Local;
 use crate::Filter;
@@ -13,57 +14,80 @@ use crate::classify::Selection;
 use crate::ledger::Part;
 use crate::views::{FailedRun, Mark, RunDetail, RunFailure, RunSummary};
 
-const MOST_FAILURES: usize = 100;
-const SLOWEST: usize = 10;
 /// For each test that a hunt starts from.
 const ORDERS: usize = 2;
+
+/// Which page of each of a run's lists. The first is 0.
+#[derive(Clone, Copy, Default)]
+pub struct Pages {
+    pub failures: usize,
+    pub slowest: usize,
+}
+
+impl Pages {
+    pub const FAILURES: usize = 100;
+    pub const SLOWEST: usize = 10;
+}
+
+/// A test that failed in one job, or in any of that job's retries.
+struct Failure<'p> {
+    test: u32,
+    passed_at_last: bool,
+    /// The tries that ran it. It failed in one.
+    parts: Vec<&'p Part>,
+}
 
 impl Local {
     /// The latest first.
     pub fn runs(&self, filter: &Filter) -> Result<Vec<RunSummary>> {
         let ledger = self.ledger()?;
-        let mut shards: BTreeMap<i64, Vec<&Part>> = BTreeMap::new();
-        let parts = Selection::new(&ledger, filter).parts.into_iter().map(|selected| selected.part);
-        for part in parts.filter(|part| filter.branch.as_ref().is_none_or(|branch| part.context.branch == *branch)) {
-            shards.entry(part.run).or_default().push(part);
-        }
-        let mut runs: Vec<_> = shards.values().map(|shards| summary(shards)).collect();
+        let mut runs: BTreeMap<i64, Vec<&Part>> = BTreeMap::new();
+        Selection::new(&ledger, filter).parts().for_each(|part| runs.entry(part.run).or_default().push(part));
+        let mut runs: Vec<_> = runs.into_values().map(|parts| summary(&jobs(parts))).collect();
         runs.sort_by_key(|run| Reverse((run.at, run.run)));
         Ok(runs)
     }
 
-    pub fn run(&self, run: i64) -> Result<RunDetail> {
+    pub fn run(&self, run: i64, pages: Pages) -> Result<RunDetail> {
         let ledger = self.ledger()?;
-        let shards: Vec<_> = ledger.parts.iter().filter(|part| part.run == run).collect();
-        if shards.is_empty() {
+        let jobs = jobs(ledger.parts.iter().filter(|part| part.run == run).collect());
+        if jobs.is_empty() {
             return Err(UserError::new(format!("there is no run {run}"), "It may have been pruned.").into());
         }
-        let selection = Selection::new(&ledger, &Filter::default());
-        let mut failures = Vec::new();
-        for part in &shards {
-            let tests: Vec<i64> =
-                part.failed.iter().take(MOST_FAILURES - failures.len()).map(|failed| failed.test.into()).collect();
-            let mut attempts = self.store.attempts_in_part(&self.project, part.id, &tests)?;
-            failures.extend(tests.into_iter().map(|test| {
-                RunFailure {
-                    test: ledger.tests[test as usize].clone(),
-                    mark: selection
-                        .judge(test as u32)
-                        .seen
-                        .iter()
-                        .find(|seen| seen.part.id == part.id)
-                        .map_or(Mark::Fail, |seen| seen.mark),
-                    attempts: attempts.remove(&test).unwrap_or_default(),
-                }
-            }));
+        let mut all: Vec<_> = jobs.iter().flat_map(|tries| failures(tries)).collect();
+        all.sort_by_key(|failure| failure.passed_at_last);
+        let shown = all.chunks(Pages::FAILURES).nth(pages.failures).unwrap_or_default();
+        let mut attempts = HashMap::new();
+        for part in jobs.iter().flatten() {
+            let own = shown.iter().filter(|failure| failure.parts.iter().any(|it| it.id == part.id));
+            let tests: Vec<i64> = own.map(|failure| failure.test.into()).collect();
+            attempts.insert(part.id, self.store.attempts_in_part(&self.project, part.id, &tests)?);
         }
-        failures.sort_by_key(|failure| Reverse(failure.mark));
-        let parts: Vec<_> = shards.iter().map(|part| part.id).collect();
+        let selection = Selection::new(&ledger, &Filter::default());
+        let described = |&Failure { test, passed_at_last, ref parts }: &Failure| {
+            let seen = selection.judge(test).seen;
+            let marks =
+                seen.iter().filter(|seen| seen.failed.is_some() && parts.iter().any(|it| it.id == seen.part.id));
+            RunFailure {
+                test: ledger.tests[test as usize].clone(),
+                mark: marks.map(|seen| seen.mark).max().unwrap_or(Mark::Fail),
+                passed_at_last,
+                attempts: parts.iter().filter_map(|it| attempts[&it.id].get(&test.into()).cloned()).flatten().collect(),
+            }
+        };
+
+        let parts: Vec<_> = jobs.iter().flatten().map(|part| part.id).collect();
         let mut timings: Vec<_> = self.store.timings(&self.project, &parts)?.into_values().flatten().collect();
-        timings.sort_unstable_by_key(|&(test, millis)| (Reverse(millis), test));
-        let slowest =
-            timings.into_iter().take(SLOWEST).map(|(test, millis)| (ledger.tests[test as usize].clone(), millis));
-        Ok(RunDetail { summary: summary(&shards), failures, slowest: slowest.collect() })
+        timings.sort_unstable_by_key(|&(test, millis)| (test, Reverse(millis)));
+        timings.dedup_by_key(|&mut (test, _)| test);
+        timings.sort_by_key(|&(_, millis)| Reverse(millis));
+        let slowest = timings.chunks(Pages::SLOWEST).nth(pages.slowest).unwrap_or_default().iter();
+        Ok(RunDetail {
+            summary: summary(&jobs),
+            failures: shown.iter().map(described).collect(),
+            slowest: slowest.map(|&(test, millis)| (ledger.tests[test as usize].clone(), millis)).collect(),
+            timed_tests: timings.len(),
+        })
     }
 
     pub(super) fn runs_that_failed(&self, selection: &Selection, tests: &[u32]) -> Result<Vec<FailedRun>> {
@@ -95,24 +119,52 @@ impl Local {
     }
 }
 
-fn summary(shards: &[&Part]) -> RunSummary {
-    let context = &shards[0].context;
-    let failed = |at_last: bool| {
-        shards.iter().flat_map(|part| &part.failed).filter(|it| it.passed_at_last == at_last).count() as u64
-    };
-    RunSummary {
-        run: shards[0].run,
+/// The parts of one run: for each job, its tries in order.
+fn jobs(mut parts: Vec<&Part>) -> Vec<Vec<&Part>> {
+    parts.sort_by_key(|part| (part.first_try, part.turn()));
+    parts.chunk_by(|one, next| one.first_try == next.first_try).map(<[_]>::to_vec).collect()
+}
+
+fn failures<'p>(tries: &[&'p Part]) -> impl Iterator<Item = Failure<'p>> {
+    let mut tests: Vec<_> = tries.iter().flat_map(|part| &part.failed).map(|failed| failed.test).collect();
+    tests.sort_unstable();
+    tests.dedup();
+    tests.into_iter().map(|test| {
+        let has_run = |part: &&Part| part.passed.contains(test) || part.failure_of(test).is_some();
+        let parts: Vec<_> = tries.iter().copied().filter(has_run).collect();
+        let passed_at_last = parts.last().and_then(|part| part.failure_of(test)).is_none_or(|it| it.passed_at_last);
+        Failure { test, passed_at_last, parts }
+    })
+}
+
+fn summary(jobs: &[Vec<&Part>]) -> RunSummary {
+    let Part { run, context, .. } = jobs[0][0];
+    let mut summary = RunSummary {
+        run: *run,
         at: context.at,
         commit: context.commit.clone(),
         branch: context.branch.clone(),
         environment: context.environment.clone(),
         run_id: context.run_id.clone(),
-        shards: shards.len(),
-        passed: shards.iter().map(|part| part.passed.len()).sum(),
-        retried: failed(true),
-        failed: failed(false),
-        skipped: shards.iter().map(|part| part.skipped.len()).sum(),
-        errors: shards.iter().flat_map(|part| part.errors.clone()).collect(),
-        is_outage: shards.iter().any(|part| part.is_outage),
+        shards: jobs.len(),
+        ..RunSummary::default()
+    };
+    for tries in jobs {
+        let (mut passed, mut skipped) =
+            (tries.iter().map(|it| &it.passed).union(), tries.iter().map(|it| &it.skipped).union());
+        for failure in failures(tries) {
+            *if failure.passed_at_last { &mut summary.retried } else { &mut summary.failed } += 1;
+            passed.remove(failure.test);
+            skipped.remove(failure.test);
+        }
+        summary.passed += passed.len();
+        summary.skipped += skipped.difference_len(&passed);
+        for (nth, part) in tries.iter().enumerate() {
+            if !tries[nth + 1..].iter().any(|later| later.replaces(part)) {
+                summary.errors.extend(part.errors.iter().cloned());
+                summary.is_outage |= part.is_outage;
+            }
+        }
     }
+    summary
 }

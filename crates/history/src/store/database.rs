@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use postgres::types::{ToSql, Type};
 use rusqlite::types::{Assign, ValueRef};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// How long a writer waits for the others.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -46,18 +45,6 @@ impl Database {
             std::thread::sleep(Duration::from_millis(10));
         }
         Ok(Self::Sqlite(connection))
-    }
-
-    /// Uses TLS whenever the server offers it, and then always checks its certificate and name.
-    pub fn postgres(url: &str) -> Result<Self> {
-        let mut config: postgres::Config = url.replace("sslmode=verify-full", "sslmode=require").parse()?;
-        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&Duration::from_secs(10)));
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let provider = rustls::crypto::aws_lc_rs::default_provider();
-        let tls = rustls::ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
-        let tls = tls.with_root_certificates(roots).with_no_client_auth();
-        Ok(Self::Postgres(Box::new(config.connect(MakeRustlsConnect::new(tls))?)))
     }
 
     /// Parameters are written `$1`, `$2` and so on.

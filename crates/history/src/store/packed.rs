@@ -17,7 +17,7 @@ pub fn unpack_set(bytes: &[u8]) -> Result<RoaringBitmap> {
     RoaringBitmap::deserialize_from(bytes).context("the store is damaged")
 }
 
-fn pack(numbers: impl IntoIterator<Item = i64>) -> Vec<u8> {
+pub fn pack(numbers: impl IntoIterator<Item = i64>) -> Vec<u8> {
     let (mut bytes, mut buffer) = (Vec::new(), [0; 10]);
     for number in numbers {
         let length = number.encode_var(&mut buffer);
@@ -27,7 +27,7 @@ fn pack(numbers: impl IntoIterator<Item = i64>) -> Vec<u8> {
 }
 
 /// Reads records of `N` numbers.
-fn unpack<const N: usize>(mut bytes: &[u8]) -> impl Iterator<Item = [i64; N]> {
+pub fn unpack<const N: usize>(mut bytes: &[u8]) -> impl Iterator<Item = [i64; N]> {
     std::iter::from_fn(move || {
         let mut record = [0; N];
         for number in &mut record {
@@ -57,20 +57,19 @@ pub fn unpack_timings(bytes: &[u8]) -> impl Iterator<Item = (u32, u32)> {
 }
 
 pub fn pack_failed(failed: &[Failed]) -> Vec<u8> {
-    pack(
-        failed
-            .iter()
-            .flat_map(|it| [it.test, it.failures, it.passes, it.millis, it.passed_at_last.into()].map(i64::from)),
-    )
+    pack(failed.iter().flat_map(|it| {
+        [it.test, it.failures, it.passes, it.millis, it.passed_at_last.into(), it.signature].map(i64::from)
+    }))
 }
 
 pub fn unpack_failed(bytes: &[u8]) -> Vec<Failed> {
-    let failed = |[test, failures, passes, millis, last]: [u32; 5]| Failed {
+    let failed = |[test, failures, passes, millis, last, signature]: [u32; 6]| Failed {
         test,
         failures,
         passes,
         millis,
         passed_at_last: last == 1,
+        signature,
     };
     unpack(bytes).map(|numbers| failed(numbers.map(|number| number as u32))).collect()
 }

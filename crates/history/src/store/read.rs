@@ -7,13 +7,10 @@ use flakelab_reports::Attempt;
 use jiff::Timestamp;
 
 use super::database::{Database, Row, Value, values};
-use super::{Store, packed};
+use super::{Store, packed, window};
 use crate::Commit;
-use crate::ledger::{Ledger, Part};
+use crate::ledger::Ledger;
 use crate::views::Diagnosis;
-
-/// Older parts stay stored, but are not judged.
-const MOST_PARTS: u32 = 10_000;
 
 impl Store {
     pub fn projects(&self) -> Result<Vec<String>> {
@@ -23,36 +20,29 @@ impl Store {
             .collect()
     }
 
-    pub(crate) fn revision(&self, project: &str) -> Result<i64> {
-        self.query("SELECT revision FROM projects WHERE project = $1", &values![project])?
-            .first()
-            .map_or(Ok(0), |row| row.integer(0))
+    /// Another number after each change, and 0 before the first.
+    pub fn revision(&self, project: &str) -> Result<i64> {
+        self.with(|database| revision(database, project))
     }
 
     pub(crate) fn ledger(&self, project: &str) -> Result<Ledger> {
-        let part = |row: &Row| {
-            let (passed, skipped) = (packed::unpack_set(row.bytes(3)?)?, packed::unpack_set(row.bytes(4)?)?);
-            Ok(Part::new(
-                row.integer(0)?,
-                row.integer(1)?,
-                row.json(2)?,
-                passed,
-                skipped,
-                packed::unpack_failed(row.bytes(5)?),
-            ))
-        };
         let commit = |row: &Row| {
             let parents = row.text(1)?.split_whitespace().map(String::from).collect();
             Ok(Commit { id: row.text(0)?.into(), parents, at: Timestamp::from_millisecond(row.integer(2)?)? })
         };
-        self.with(|database| {
-            database.read(|database| {
-                let sql = "SELECT id, run, context, passed, skipped, failed FROM parts WHERE project = $1 ORDER BY at DESC, id DESC LIMIT $2";
-                let parts = database.query(sql, &values![project, MOST_PARTS])?.iter().map(part).collect::<Result<_>>()?;
-                let commits = database.query("SELECT id, parents, at FROM commits WHERE project = $1", &values![project])?;
-                Ok(Ledger::new(names(database, project)?, parts, commits.iter().map(commit).collect::<Result<_>>()?))
-            })
-        })
+        let read = |database: &mut Database| {
+            let commits =
+                database.query("SELECT id, parents, at FROM commits WHERE project = $1", &values![project])?;
+            let commits = commits.iter().map(commit).collect::<Result<_>>()?;
+            let diagnoses = open_diagnoses(database, project)?.into_iter();
+            let diagnosed = diagnoses.filter_map(|(test, diagnosis)| Some((test, diagnosis.in_brief()?))).collect();
+            Ok(Ledger::new(names(database, project)?, window::parts(database, project)?, commits, diagnosed))
+        };
+        self.with(|database| database.read(read))
+    }
+
+    pub(crate) fn open_diagnoses(&self, project: &str) -> Result<Vec<Diagnosis>> {
+        Ok(self.with(|database| open_diagnoses(database, project))?.into_iter().map(|(_, it)| it).collect())
     }
 
     /// For each of `parts`: its tests in running order, with their durations.
@@ -102,6 +92,21 @@ impl Store {
         let list = numbers.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
         if numbers.is_empty() { Ok(Vec::new()) } else { self.query(&format!("{sql} IN ({list})"), &parameters) }
     }
+}
+
+pub(super) fn revision(database: &mut Database, project: &str) -> Result<i64> {
+    let rows = database.query("SELECT revision FROM projects WHERE project = $1", &values![project])?;
+    rows.first().map_or(Ok(0), |row| row.integer(0))
+}
+
+/// Each with the number of its test. A hunt's comes after that of `stress`.
+fn open_diagnoses(database: &mut Database, project: &str) -> Result<Vec<(u32, Diagnosis)>> {
+    let sql = "SELECT test, diagnosis FROM diagnoses WHERE project = $1 ORDER BY test, command DESC";
+    let rows = database.query(sql, &values![project])?;
+    let mut all: Vec<(_, Diagnosis)> =
+        rows.iter().map(|row| Ok((row.integer(0)? as u32, row.json(1)?))).collect::<Result<_>>()?;
+    all.retain(|(_, diagnosis)| diagnosis.cleared.is_none());
+    Ok(all)
 }
 
 /// By number.

@@ -1,4 +1,4 @@
-//! What only a shared store keeps: the quarantine, tokens, and what the webhook has been told.
+//! What only a shared store keeps: the quarantine and tokens.
 
 use anyhow::Result;
 use flakelab_reports::identity::key;
@@ -7,7 +7,8 @@ use serde::Serialize;
 use strum::{Display, EnumString};
 
 use super::Store;
-use super::database::{Row, values};
+use super::database::{Database, Row, values};
+use super::write::new_revision;
 use crate::quarantine::Entry;
 use flakelab_common::digest;
 
@@ -51,13 +52,23 @@ impl Store {
             .collect()
     }
 
-    pub fn add_to_quarantine(&self, project: &str, entry: &Entry) -> Result<()> {
-        let sql = "INSERT INTO quarantine VALUES ($1, $2, $3) ON CONFLICT (project, test) DO UPDATE SET entry = $3";
-        self.query(sql, &values![project, key(&entry.test), serde_json::to_string(entry)?]).map(drop)
-    }
-
-    pub fn remove_from_quarantine(&self, project: &str, test: &str) -> Result<()> {
-        self.query("DELETE FROM quarantine WHERE project = $1 AND test = $2", &values![project, key(test)]).map(drop)
+    /// Puts what `change` makes of a test's entry in its place. Nobody else writes in between.
+    pub fn edit_quarantine(
+        &self,
+        project: &str,
+        test: &str,
+        change: impl FnOnce(Option<Entry>) -> Result<Option<Entry>>,
+    ) -> Result<()> {
+        let edit = |database: &mut Database| {
+            let sql = "DELETE FROM quarantine WHERE project = $1 AND test = $2 RETURNING entry";
+            let old = database.query(sql, &values![project, key(test)])?.first().map(|row| row.json(0)).transpose()?;
+            if let Some(new) = change(old)? {
+                database.insert("quarantine", vec![values![project, key(test), serde_json::to_string(&new)?]])?;
+            }
+            let sql = "UPDATE projects SET revision = $2 WHERE project = $1";
+            database.query(sql, &values![project, new_revision()?]).map(drop)
+        };
+        self.with(|database| database.write(edit))
     }
 
     /// Returns the secret, which is not stored. It is random enough that a plain hash protects it.
@@ -94,29 +105,9 @@ impl Store {
         Ok(!self.query("SELECT id FROM tokens LIMIT 1", &[])?.is_empty())
     }
 
-    /// Returns whether there was such a token.
-    pub fn revoke_token(&self, id: &str) -> Result<bool> {
-        Ok(!self
-            .query("UPDATE tokens SET is_revoked = 1 WHERE id = $1 AND is_revoked = 0 RETURNING id", &values![id])?
-            .is_empty())
-    }
-
-    /// Makes `current` the notices that stand, and returns those that did not stand before. Of several servers,
-    /// only one gets each.
-    pub fn claim_notices(&self, project: &str, current: &[String]) -> Result<Vec<String>> {
-        self.with(|database| {
-            database.write(|database| {
-                let rows =
-                    database.query("DELETE FROM notices WHERE project = $1 RETURNING notice", &values![project])?;
-                let before = rows.iter().map(|row| row.text(0)).collect::<Result<std::collections::HashSet<_>>>()?;
-                database.insert("notices", current.iter().map(|notice| values![project, notice.as_str()]).collect())?;
-                Ok(current.iter().filter(|notice| !before.contains(notice.as_str())).cloned().collect())
-            })
-        })
-    }
-
-    /// For a notice that could not be delivered, so that it is tried again.
-    pub fn release_notice(&self, project: &str, notice: &str) -> Result<()> {
-        self.query("DELETE FROM notices WHERE project = $1 AND notice = $2", &values![project, notice]).map(drop)
+    /// Takes a token's id or its secret. Returns the id, if there was such a token.
+    pub fn revoke_token(&self, token: &str) -> Result<Option<String>> {
+        let sql = "UPDATE tokens SET is_revoked = 1 WHERE (id = $1 OR digest = $2) AND is_revoked = 0 RETURNING id";
+        self.query(sql, &values![token, digest([token])])?.first().map(|row| Ok(row.text(0)?.into())).transpose()
     }
 }

@@ -11,7 +11,7 @@ use super::database::{Database, values};
 use super::{Store, packed};
 use crate::ledger::{Failed, Origin};
 use crate::views::Diagnosis;
-use crate::{Context, Evidence, Receipt, TestResult, Upload};
+use crate::{Context, Evidence, Receipt, TestResult, Upload, signature};
 use flakelab_common::digest;
 
 const MOST_ERRORS: usize = 20;
@@ -27,7 +27,7 @@ impl Store {
             database.write(|database| {
                 let mut tests = Tests::load(database, project)?;
                 for diagnosis in diagnoses {
-                    let row = values![project, tests.number(&diagnosis.test), diagnosis.command.as_str(), serde_json::to_string(diagnosis)?];
+                    let row = values![project, tests.number(&diagnosis.test), diagnosis.by.command.as_str(), serde_json::to_string(diagnosis)?];
                     let sql = "INSERT INTO diagnoses VALUES ($1, $2, $3, $4) ON CONFLICT (project, test, command) DO UPDATE SET diagnosis = $4";
                     database.query(sql, &row)?;
                 }
@@ -64,14 +64,21 @@ fn record(database: &mut Database, project: &str, upload: &Upload) -> Result<Rec
     }
 
     let mut tests = Tests::load(database, project)?;
-    let mut parts: BTreeMap<Option<&str>, Part> = BTreeMap::new();
-    for result in fresh.iter().flat_map(|report| &report.results) {
-        parts.entry(result.environment.as_deref()).or_default().add(tests.number(&result.test), result);
+    let mut parts: BTreeMap<(Option<&str>, usize), Part> = BTreeMap::new();
+    for (nth, report) in fresh.iter().enumerate() {
+        let numbers: Vec<_> = report.results.iter().map(|result| tests.number(&result.test)).collect();
+        let results = || report.results.iter().zip(numbers.iter().copied());
+        // In CI, a report that has the tests of another is from another cell of a matrix. Elsewhere it is a repeat.
+        let is_known = |(result, test): (&TestResult, u32)| {
+            parts.get(&(result.environment.as_deref(), 0)).is_some_and(|part| part.places.contains_key(&test))
+        };
+        let cell = if !context.run_id.is_empty() && results().any(is_known) { nth } else { 0 };
+        results().for_each(|(it, test)| parts.entry((it.environment.as_deref(), cell)).or_default().add(test, it));
     }
     tests.save(database, project)?;
     let mut errors: Vec<_> = fresh.iter().flat_map(|report| &report.errors).take(MOST_ERRORS).cloned().collect();
     if parts.is_empty() && !errors.is_empty() {
-        parts.insert(None, Part::default());
+        parts.insert((None, 0), Part::default());
     }
     let commits =
         upload.commits.iter().map(|it| values![project, it.id.as_str(), it.parents.join(" "), it.at.as_millisecond()]);
@@ -83,7 +90,7 @@ fn record(database: &mut Database, project: &str, upload: &Upload) -> Result<Rec
     } else {
         context.run_id.clone()
     };
-    for (environment, part) in parts {
+    for ((environment, _), part) in parts {
         let environment =
             [context.environment.as_str(), environment.unwrap_or_default()].join("/").trim_matches('/').to_owned();
         let run_key = digest([&run_id, &context.commit, &environment]);
@@ -96,9 +103,14 @@ fn record(database: &mut Database, project: &str, upload: &Upload) -> Result<Rec
 
 /// Marks the project as changed, and returns the last of `new_parts` new ids.
 pub(super) fn revise(database: &mut Database, project: &str, new_parts: u32) -> Result<i64> {
-    let sql = "INSERT INTO projects VALUES ($1, 1, $2) ON CONFLICT (project)
-               DO UPDATE SET revision = projects.revision + 1, last_part = projects.last_part + $2 RETURNING last_part";
-    database.query(sql, &values![project, new_parts])?[0].integer(0)
+    let sql = "INSERT INTO projects VALUES ($1, $3, $2) ON CONFLICT (project)
+               DO UPDATE SET revision = $3, last_part = projects.last_part + $2 RETURNING last_part";
+    database.query(sql, &values![project, new_parts, new_revision()?])?[0].integer(0)
+}
+
+/// Random, so that a backup which is put in the store's place has another.
+pub(super) fn new_revision() -> Result<i64> {
+    Ok((getrandom::u64()? >> 1 | 1) as i64)
 }
 
 struct Tests {
@@ -165,7 +177,8 @@ impl<'a> Part<'a> {
                 let millis = with(Status::Fail).fold(0_u32, |sum, attempt| sum.saturating_add(attempt.millis));
                 let passed_at_last =
                     attempts.last().is_some_and(|last| last.status == Status::Pass) && !self.stay_failed.contains(test);
-                failed.push(Failed { test, failures, passes, millis, passed_at_last });
+                let signature = signature::of_attempts(attempts.iter().copied());
+                failed.push(Failed { test, failures, passes, millis, passed_at_last, signature });
             } else {
                 if passes > 0 { &mut passed } else { &mut skipped }.insert(test);
             }

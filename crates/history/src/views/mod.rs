@@ -1,15 +1,18 @@
 //! What the history says, as commands print it, the API returns it and pages show it.
 
+mod timeline;
 mod words;
 
-use flakelab_diagnosis::report::Finding;
+use flakelab_diagnosis::report::words::headline;
+use flakelab_diagnosis::report::{Finding, Verdict};
 use flakelab_reports::Attempt;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, VariantArray};
 
-pub use self::words::{LEGEND, Timeline, short};
+pub use self::timeline::Timeline;
+pub use self::words::{LEGEND, short};
 use crate::quarantine::Entry;
 
 /// How many of a test's latest runs are shown as marks.
@@ -24,6 +27,25 @@ pub enum Status {
     Flaky,
     Regressed,
     Stable,
+}
+
+/// A test's status as it is shown. It also tells apart the kinds of test that are neither flaky nor regressed.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Label {
+    Flaky,
+    Regressed,
+    /// It fails now, but has never passed, or has only just begun to fail.
+    Failing,
+    /// `hunt` or `stress` found it to be flaky.
+    Diagnosed,
+    #[default]
+    Stable,
+    /// The main branch no longer runs it.
+    Gone,
 }
 
 /// What one run of a test is taken to be.
@@ -54,15 +76,31 @@ pub struct Ranking {
     /// Runs in which nearly everything failed. Their failures are not counted.
     pub outages: usize,
     pub known_tests: usize,
-    /// Stable tests whose last run failed.
+    /// The tests with that label.
     pub failing: usize,
     pub trunk: String,
-    pub branches: Vec<String>,
-    pub environments: Vec<String>,
-    /// The last days that had runs.
+    /// The main branch has no run, so nothing can be called regressed.
+    #[serde(default)]
+    pub lacks_trunk: bool,
+    #[serde(flatten)]
+    pub choices: Choices,
+    /// Each day up to that of the last run.
     pub trend: Vec<Day>,
     /// Flaky tests by cost, then regressed ones, then the rest if they were asked for.
     pub tests: Vec<Ranked>,
+    /// The tests that are labelled failing or diagnosed.
+    #[serde(default)]
+    pub others: Vec<Ranked>,
+    /// Stable tests that a search found, and that only `all` lists.
+    #[serde(default)]
+    pub more_found: usize,
+}
+
+/// What the history can be filtered by.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Choices {
+    pub branches: Vec<String>,
+    pub environments: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +115,8 @@ pub struct Day {
 pub struct Ranked {
     pub test: String,
     pub status: Status,
+    #[serde(default)]
+    pub label: Label,
     /// The re-runs that it costs for each run, recent ones weighing more.
     pub score: f64,
     pub runs: usize,
@@ -84,17 +124,38 @@ pub struct Ranked {
     pub flaky_runs: usize,
     pub rate: f64,
     pub time_lost_ms: u64,
-    /// The first commit at which a regressed test failed.
-    pub since_commit: Option<String>,
-    /// Set if commits between this one and `since_commit` went untested.
-    pub last_good_commit: Option<String>,
-    /// Where it has its status, and whether that is everywhere that it runs.
+    /// Of the first of its `regressions`.
+    #[serde(flatten)]
+    pub since: Since,
+    /// More than one if environments broke at different commits.
+    #[serde(default)]
+    pub regressions: Vec<Regression>,
+    /// Where it has its label, and whether it is the same everywhere that it runs.
     pub environments: Vec<String>,
     pub everywhere: bool,
+    /// If it has regressed in some environments: those in which it is flaky.
+    #[serde(default)]
+    pub also_flaky_in: Vec<String>,
+    pub diagnosed: Option<Diagnosed>,
     pub quarantined: bool,
     pub last: flakelab_reports::Status,
     /// Its last runs, oldest first.
     pub strip: Vec<Mark>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Since {
+    /// The first commit at which a regressed test failed.
+    pub since_commit: Option<String>,
+    /// Set if commits between this one and `since_commit` went untested. Any of those may have broken it.
+    pub last_good_commit: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Regression {
+    #[serde(flatten)]
+    pub since: Since,
+    pub environments: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,10 +163,17 @@ pub struct TestHistory {
     pub schema: u32,
     #[serde(flatten)]
     pub ranked: Ranked,
+    /// The entry that mutes it, or would but for its last day.
     pub quarantine: Option<Standing>,
+    /// Further entries that cover it.
+    #[serde(default)]
+    pub overlapping: Vec<Standing>,
     /// Its latest runs, oldest commit first.
     pub timeline: Vec<TestRun>,
-    /// Its latest failures, the most common message first.
+    /// The runs before those in which it failed.
+    #[serde(default)]
+    pub earlier_failures: Vec<TestRun>,
+    /// The most common kind first.
     pub failures: Vec<FailureGroup>,
     pub diagnoses: Vec<Diagnosis>,
 }
@@ -126,21 +194,53 @@ pub struct TestRun {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailureGroup {
-    /// The latest of the messages that differ only in their numbers.
+    /// The latest of the messages that have one signature.
     pub message: String,
     pub count: usize,
+    /// One for each first line, the most common first.
+    #[serde(default)]
+    pub variants: Vec<Variant>,
     pub last_seen: Timestamp,
     pub environments: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variant {
+    pub message: String,
+    pub count: usize,
 }
 
 /// What `hunt` or `stress` found. It is shown with the test, and never counts in a score.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub test: String,
+    #[serde(flatten)]
+    pub by: Occasion,
+    pub finding: Finding,
+    /// The later command that no longer found it.
+    pub cleared: Option<Occasion>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Occasion {
     pub command: String,
     pub at: Timestamp,
     pub commit: String,
-    pub finding: Finding,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diagnosed {
+    pub headline: String,
+    #[serde(flatten)]
+    pub by: Occasion,
+}
+
+impl Diagnosis {
+    /// None unless it says that the test passes and fails on the same code.
+    pub fn in_brief(&self) -> Option<Diagnosed> {
+        let is_flaky = matches!(self.finding.verdict, Verdict::Flaky | Verdict::EnvironmentDependent);
+        is_flaky.then(|| Diagnosed { headline: headline(std::slice::from_ref(&self.finding)), by: self.by.clone() })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,10 +253,17 @@ pub struct Standing {
     pub streak: u32,
     pub streak_needed: u32,
     pub status: Status,
-    pub since_commit: Option<String>,
+    #[serde(flatten)]
+    pub since: Since,
+    /// The recorded tests that it covers, less those that the main branch no longer runs.
+    #[serde(default)]
+    pub covers: Vec<String>,
+    /// Whether that leaves none of them.
+    #[serde(default)]
+    pub gone: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunSummary {
     pub run: i64,
     pub at: Timestamp,
@@ -178,16 +285,18 @@ pub struct RunSummary {
 pub struct RunDetail {
     #[serde(flatten)]
     pub summary: RunSummary,
-    /// The first of the tests that failed at least once.
+    /// One page of the tests that failed at least once. Those that passed on a retry come last.
     pub failures: Vec<RunFailure>,
-    /// Each with its milliseconds.
+    /// One page of the tests, each with its milliseconds.
     pub slowest: Vec<(String, u32)>,
+    pub timed_tests: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunFailure {
     pub test: String,
     pub mark: Mark,
+    pub passed_at_last: bool,
     pub attempts: Vec<Attempt>,
 }
 

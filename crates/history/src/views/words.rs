@@ -1,11 +1,11 @@
-//! The views in words and rows, for whichever medium shows them.
+//! The views in words, for whichever medium shows them.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
 use flakelab_common::text;
 use flakelab_reports::Status as Outcome;
 
-use super::{Mark, Ranked, Ranking, Standing, Status, TestHistory};
+use super::{Label, Mark, Occasion, Ranked, Ranking, Regression, Since, Standing, Status, TestHistory, TestRun};
 
 pub const LEGEND: [(Mark, &str); 5] = [
     (Mark::Pass, "passed"),
@@ -20,107 +20,126 @@ pub fn short(commit: &str) -> &str {
     if commit.len() >= 40 { &commit[..commit.floor_char_boundary(8)] } else { commit }
 }
 
+fn named(environments: &[String]) -> String {
+    if environments.is_empty() { "in untagged runs".into() } else { format!("on {}", environments.join(", ")) }
+}
+
 impl Ranking {
     pub fn notes(&self) -> Vec<String> {
         let outages = format!(
             "Nearly everything failed in {}. Those failures are not counted.",
             text::count(self.outages, "run")
         );
-        let failing = format!(
-            "{} failed last time, but cannot yet be called flaky or regressed.",
-            text::count(self.failing, "other test")
+        let trunk = if self.trunk.is_empty() { "the main branch" } else { &self.trunk };
+        let no_trunk = format!(
+            "No run is known to be of a commit on {trunk}, so no test can be called regressed. Record one with --branch, or choose another branch."
         );
-        [(self.outages, outages), (self.failing, failing)]
+        [(self.outages > 0, outages), (self.lacks_trunk, no_trunk)]
             .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(_, note)| note)
+            .filter_map(|(is, note)| is.then_some(note))
             .collect()
+    }
+
+    /// Those of `tests` and `others` that have this label.
+    pub fn labelled(&self, label: Label) -> Vec<&Ranked> {
+        let list = if matches!(label, Label::Failing | Label::Diagnosed) { &self.others } else { &self.tests };
+        list.iter().filter(|test| test.label == label).collect()
+    }
+}
+
+/// The first bad commit, or the range that holds it.
+impl fmt::Display for Since {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.last_good_commit.iter().try_for_each(|good| write!(f, "{}..", short(good)))?;
+        f.write_str(short(self.since_commit.as_deref().unwrap_or("an unknown commit")))
+    }
+}
+
+impl Since {
+    pub fn in_words(&self) -> String {
+        if self.last_good_commit.is_some() {
+            format!("since one of the commits {self}")
+        } else {
+            format!("since {self}")
+        }
+    }
+
+    pub fn caption(&self) -> &'static str {
+        if self.last_good_commit.is_some() { "one of these commits broke it" } else { "first bad commit" }
+    }
+}
+
+impl fmt::Display for Occasion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} on {}", self.command, self.at.strftime("%Y-%m-%d"))?;
+        if self.commit.is_empty() { Ok(()) } else { write!(f, ", at commit {}", short(&self.commit)) }
     }
 }
 
 impl Ranked {
     pub fn place(&self) -> String {
+        let since = |it: &Regression| format!("{} {}", named(&it.environments), it.since.in_words());
         match &self.environments[..] {
+            _ if self.regressions.len() > 1 => self.regressions.iter().map(since).collect::<Vec<_>>().join("; "),
             _ if self.everywhere => "everywhere".into(),
-            [] => "only in untagged runs".into(),
-            names => format!("only on {}", names.join(", ")),
+            [] => "only in some untagged runs".into(),
+            names => format!("only {}", named(names)),
         }
     }
 
-    /// The first bad commit, or the range that holds it.
-    pub fn since(&self) -> String {
-        let bad = short(self.since_commit.as_deref().unwrap_or("an unknown commit"));
-        self.last_good_commit.as_deref().map_or(bad.into(), |good| format!("{}..{bad}", short(good)))
-    }
-
     pub fn summary(&self) -> String {
-        match self.status {
-            Status::Flaky => {
-                format!("It flaked in {} of {}, {}.", self.flaky_runs, text::count(self.runs, "run"), self.place())
+        let (runs, place) = (text::count(self.runs, "run"), self.place());
+        let flaked = format!("flaked in {} of {runs}", self.flaky_runs);
+        match (self.label, &self.diagnosed) {
+            (Label::Flaky, _) if self.last == Outcome::Fail => format!("It {flaked}, {place}. Its last run failed."),
+            (Label::Flaky, _) => format!("It {flaked}, {place}."),
+            (Label::Regressed, _) => {
+                let since = if self.regressions.len() > 1 { String::new() } else { self.since.in_words() + ", " };
+                let also =
+                    (!self.also_flaky_in.is_empty()).then(|| format!(" It is flaky {}.", named(&self.also_flaky_in)));
+                format!("It has failed every attempt {since}{place}.{}", also.unwrap_or_default())
             }
-            Status::Regressed => format!("It has failed every attempt since {}, {}.", self.since(), self.place()),
-            Status::Stable if self.runs == 0 => "It has no recorded pass or failure.".into(),
-            Status::Stable if self.last == Outcome::Fail => {
-                "Its last run failed, but it cannot yet be called flaky or regressed.".into()
-            }
-            Status::Stable if self.flaky_runs > 0 => {
-                "It used to be flaky, and has since passed often enough to have healed.".into()
-            }
-            Status::Stable => format!("Nothing in {} shows it to be flaky.", text::count(self.runs, "run")),
+            (Label::Failing, _) if !self.strip.contains(&Mark::Pass) => format!("It fails every time, {place}."),
+            (Label::Failing, _) => format!("It fails now, {place}, but cannot yet be called flaky or regressed."),
+            (Label::Gone, _) => "The main branch no longer runs it.".into(),
+            (_, Some(diagnosed)) => format!("It was diagnosed by {}: {}.", diagnosed.by, diagnosed.headline),
+            _ if self.runs == 0 => "It has no recorded pass or failure.".into(),
+            _ if self.flaky_runs > 0 => "It used to be flaky, and has since passed often enough to have healed.".into(),
+            _ => format!("Nothing in {runs} shows it to be flaky."),
         }
     }
 }
 
 impl Standing {
+    /// What calls for attention, the most pressing first.
+    pub fn flags(&self) -> Vec<&'static str> {
+        let is_regressed = self.status == Status::Regressed;
+        let flags =
+            [(self.expired, "expired"), (is_regressed, "regressed"), (self.gone, "gone"), (self.ready, "ready")];
+        flags.into_iter().filter_map(|(is, flag)| is.then_some(flag)).collect()
+    }
+
     pub fn summary(&self) -> String {
-        match self {
-            Self { status: Status::Regressed, since_commit, .. } => {
-                format!(
-                    "It now fails every time{}.",
-                    since_commit.as_deref().map(|commit| format!(", since {}", short(commit))).unwrap_or_default()
-                )
-            }
-            Self { expired: true, .. } => "Its time is up, so its failures count again.".into(),
-            Self { ready: true, streak, .. } => {
-                format!("It has passed {streak} times in a row, and is ready to come out.")
-            }
-            Self { streak, streak_needed, .. } => {
-                format!("{streak} of the {streak_needed} passes in a row that it needs.")
-            }
-        }
+        let expired = self.expired.then(|| "Its quarantine has expired, so its failures count again.".to_owned());
+        let Self { streak, streak_needed, .. } = self;
+        let state = match self.status {
+            Status::Regressed => Some(format!("It now fails every time, {}.", self.since.in_words())),
+            _ if self.gone => Some("The main branch no longer runs it, so the entry can go.".into()),
+            _ if self.expired => None,
+            _ if self.ready => Some(format!("It has passed {streak} times in a row, and is ready to come out.")),
+            _ => Some(format!("{streak} of the {streak_needed} passes in a row that it needs.")),
+        };
+        expired.into_iter().chain(state).collect::<Vec<_>>().join(" ")
     }
 }
 
-/// Oldest first.
-pub struct Timeline<'a> {
-    pub commits: Vec<&'a str>,
-    /// By environment: the worst mark at each commit.
-    pub rows: Vec<(String, Vec<Option<Mark>>)>,
-}
-
 impl TestHistory {
-    /// The last `most` commits. Runs that are off the main line get a row of their own.
-    pub fn by_commit(&self, most: usize) -> Timeline<'_> {
-        let columns: Vec<_> = self
-            .timeline
-            .chunk_by(|one, next| one.commit == next.commit && (!one.commit.is_empty() || one.run == next.run))
-            .collect();
-        let columns = &columns[columns.len().saturating_sub(most)..];
-        let mut rows: BTreeMap<(bool, &str), Vec<Option<Mark>>> = BTreeMap::new();
-        for (column, run) in
-            columns.iter().enumerate().flat_map(|(column, runs)| runs.iter().map(move |run| (column, run)))
-        {
-            let name = match run.environment.as_str() {
-                _ if !run.on_line => "other branches",
-                "" => "untagged",
-                name => name,
-            };
-            let cell = &mut rows.entry((!run.on_line, name)).or_insert_with(|| vec![None; columns.len()])[column];
-            *cell = Some(run.mark).max(*cell);
-        }
-        Timeline {
-            commits: columns.iter().map(|runs| runs[0].commit.as_str()).collect(),
-            rows: rows.into_iter().map(|((_, name), cells)| (name.into(), cells)).collect(),
-        }
+    /// The latest first.
+    pub fn failed_runs(&self) -> impl Iterator<Item = &TestRun> {
+        self.earlier_failures.iter().chain(&self.timeline).rev().filter(|run| run.mark.is_failure())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Standing> {
+        self.quarantine.iter().chain(&self.overlapping)
     }
 }

@@ -40,31 +40,29 @@ pub fn legend() -> Markup {
     html! { ul.legend { @for (kind, label) in LEGEND { li { svg width="8" height=(HEIGHT) aria-hidden="true" { (mark(kind, 1, 0)) } (label) } } } }
 }
 
-/// One row for each environment, and one column for each commit.
-pub fn timeline(timeline: &Timeline, first_bad: Option<&str>) -> Markup {
-    const ROW: usize = 32;
-    const TOP: usize = 24;
-    let left = timeline.rows.iter().map(|(name, _)| name.chars().count().min(30)).max().unwrap_or(0) * 7 + 16;
-    let (width, bottom) = (left + (timeline.commits.len() * STEP).max(260), TOP + timeline.rows.len() * ROW);
-    let x = |column: usize| width - (timeline.commits.len() - column) * STEP;
-    let first_bad = timeline.commits.iter().position(|commit| Some(*commit) == first_bad);
+/// One row for each environment, with its name above it, where it stays in view.
+pub fn timeline(Timeline { commits, rows }: &Timeline) -> Markup {
+    let width = commits.len() * STEP;
+    let starts = (0..commits.len()).filter(|&column| column == 0 || commits[column] != commits[column - 1]);
+    let bounds: Vec<_> = starts.chain([commits.len()]).collect();
+    let first_bad = |cells: &[_]| cells.iter().position(|&it| it == Some(Mark::Regression)).filter(|&column| column > 0);
     html! {
-        div.scroll tabindex="0" role="group" aria-label="Timeline by commit" {
-            svg.timeline role="img" aria-label="Results by commit and environment, oldest first" width=(width + 2) height=(bottom + 16) {
-                @for (row, (name, cells)) in timeline.rows.iter().enumerate() {
-                    @let y = TOP + row * ROW;
-                    text x="0" y=(y + 17) { (name.chars().take(30).collect::<String>()) }
+        div.scroll tabindex="0" role="group" aria-label="Timeline by commit" { div.timeline {
+            @for (name, cells) in rows {
+                p.row-name { (name) }
+                svg role="img" aria-label={ "Results on " (name) ", oldest first" } width=(width) height=(HEIGHT + 5) {
                     @for (column, cell) in cells.iter().enumerate() {
-                        @if let Some(cell) = *cell { g { title { (short(timeline.commits[column])) ": " (cell) } (mark(cell, x(column), y)) } }
+                        @if let Some(cell) = *cell { g { title { (short(commits[column])) ": " (cell) } (mark(cell, column * STEP + 1, 0)) } }
                     }
+                    @for pair in bounds.windows(2).filter(|pair| pair[1] > pair[0] + 1) {
+                        line.commit x1=(pair[0] * STEP + 1) x2=(pair[1] * STEP - 1) y1=(HEIGHT + 3) y2=(HEIGHT + 3) {}
+                    }
+                    @if let Some(column) = first_bad(cells) { line.first-bad x1=(column * STEP) x2=(column * STEP) y1="0" y2=(HEIGHT + 5) {} }
                 }
-                @if let Some(column) = first_bad {
-                    line.first-bad x1=(x(column) - 1) x2=(x(column) - 1) y1="2" y2=(bottom - 6) {}
-                    text.first-bad x=(x(column) - 7) y="13" text-anchor="end" { "first bad commit " (short(timeline.commits[column])) }
-                }
-                text x=(left) y=(bottom + 10) { "older" }
-                text x=(width) y=(bottom + 10) text-anchor="end" { "newest " (timeline.commits.last().map_or("", |commit| short(commit))) }
             }
+        } }
+        @if let (Some(first), Some(last)) = (commits.first(), commits.last()) {
+            p.axis { "From " (short(first)) " to " (short(last)) "." @if rows.iter().any(|(_, cells)| first_bad(cells).is_some()) { " A red line marks the first run of a regression." } }
         }
     }
 }

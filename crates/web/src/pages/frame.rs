@@ -1,50 +1,9 @@
-//! What surrounds every page, and the addresses that lead between them.
+//! What surrounds every page.
 
-use flakelab_history::Filter;
+use flakelab_history::views::Choices;
 use maud::{DOCTYPE, Markup, html};
-use serde::{Deserialize, Serialize};
 
-/// The filters in a page's URL. Links carry them along.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Address {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub project: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub branch: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub env: String,
-    #[serde(skip_serializing)]
-    pub q: String,
-    #[serde(skip_serializing)]
-    pub page: usize,
-}
-
-impl Address {
-    pub fn filter(&self) -> Filter {
-        let given = |text: &String| Some(text.clone()).filter(|text| !text.trim().is_empty());
-        Filter {
-            branch: given(&self.branch),
-            environment: given(&self.env),
-            search: given(&self.q),
-            ..Filter::default()
-        }
-    }
-
-    pub fn of(&self, path: &str) -> String {
-        self.with(path, &[])
-    }
-
-    pub fn of_test(&self, test: &str) -> String {
-        self.with("/test", &[("test", test)])
-    }
-
-    pub fn with(&self, path: &str, more: &[(&str, &str)]) -> String {
-        let parts = [serde_urlencoded::to_string(more), serde_urlencoded::to_string(self)];
-        let query: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
-        if query.is_empty() { path.into() } else { format!("{path}?{}", query.join("&")) }
-    }
-}
+use super::Address;
 
 pub struct Frame {
     pub address: Address,
@@ -71,7 +30,7 @@ impl Frame {
         document(title, linked_assets(), navigation, content)
     }
 
-    pub fn filters(&self, path: &str, branches: &[String], environments: &[String], has_search: bool) -> Markup {
+    pub fn filters(&self, path: &str, Choices { branches, environments }: &Choices) -> Markup {
         let select = |name: &str, label: &str, all: Option<&str>, values: &[String], chosen: &str| {
             html! {
                 label { span { (label) }
@@ -84,8 +43,10 @@ impl Frame {
             }
         };
         html! {
-            form.filters role="search" action=(path) {
-                @if has_search {
+            // After Back, a browser would otherwise fill in what was chosen last, beside the results from before.
+            form.filters role="search" action=(path) autocomplete="off" {
+                @if path == "/test" { input type="hidden" name="test" value=(self.address.test); }
+                @if path == "/" {
                     label.grow { span { "Search" } input type="search" name="q" value=(self.address.q) placeholder="Part of a test's name"; }
                 }
                 @if self.projects.iter().any(|other| *other != self.project) { (select("project", "Project", None, &self.projects, &self.project)) }
@@ -97,21 +58,24 @@ impl Frame {
         }
     }
 
-    /// One page of `items`, and the links to the pages beside it.
-    pub fn paged<'i, T>(&self, path: &str, items: &'i [T]) -> (&'i [T], Markup) {
-        let pages: Vec<_> = items.chunks(50).collect();
-        let page = self.address.page.clamp(1, pages.len().max(1));
-        let link = |page: usize| self.address.with(path, &[("page", &page.to_string()), ("q", &self.address.q)]);
-        let links = html! {
-            @if pages.len() > 1 {
-                nav.pages aria-label="Pages" {
-                    @if page > 1 { a href=(link(page - 1)) { "Previous" } }
-                    span.quiet { "Page " (page) " of " (pages.len()) }
-                    @if page < pages.len() { a href=(link(page + 1)) { "Next" } }
+    /// One page of `items`, and the links to the pages beside it. `list` is also the id of the element that shows them.
+    pub fn paged<'i, T>(&self, path: &str, list: &str, size: usize, items: &'i [T]) -> (&'i [T], Markup) {
+        let pages = items.len().div_ceil(size);
+        let page = self.address.page_of(list).min(pages.saturating_sub(1));
+        (items.chunks(size).nth(page).unwrap_or_default(), self.page_links(path, list, pages))
+    }
+
+    pub fn page_links(&self, path: &str, list: &str, pages: usize) -> Markup {
+        let page = self.address.page_of(list).min(pages.saturating_sub(1));
+        html! {
+            @if pages > 1 {
+                nav.pages aria-label={ "Pages of " (list) } {
+                    @if page > 0 { a href=(self.address.turned(path, list, page - 1)) { "Previous" } }
+                    span.quiet { "Page " (page + 1) " of " (pages) }
+                    @if page + 1 < pages { a href=(self.address.turned(path, list, page + 1)) { "Next" } }
                 }
             }
-        };
-        (pages.get(page - 1).copied().unwrap_or_default(), links)
+        }
     }
 }
 
@@ -148,12 +112,14 @@ pub fn problem(error: &str, next_step: &str) -> Markup {
     document("Not possible", linked_assets(), html! {}, content)
 }
 
-pub fn sign_in(why: &str) -> Markup {
+/// `next` is the address to go on to.
+pub fn sign_in(why: &str, next: &str) -> Markup {
     let content = html! {
         section.card.narrow {
             h1 { "Sign in" }
-            p.quiet { (sentence(why)) ". Whoever runs it can make one with " code { "flakelab token create" } "." }
-            form.filters method="post" action="/sign-in" {
+            @if !why.is_empty() { p { (sentence(why)) "." } }
+            p.quiet { "Whoever runs the server can make a token with " code { "flakelab token create" } "." }
+            form.filters method="post" action=(Address::default().with("/sign-in", &[("next", next)])) {
                 label.grow { span { "Token" } input type="password" name="token" required autofocus autocomplete="current-password"; }
                 button.primary { "Sign in" }
             }

@@ -1,5 +1,6 @@
 //! The pages. maud escapes all text, so a test's name or output can never become markup.
 
+mod address;
 mod charts;
 mod finding;
 mod frame;
@@ -11,13 +12,18 @@ mod test;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+pub use self::address::{Address, Change};
 pub use self::finding::hunt_page;
-pub use self::frame::{Address, Frame, problem, sign_in};
+pub use self::frame::{Frame, problem, sign_in};
 pub use self::overview::overview;
-pub use self::quarantine::quarantine;
+pub use self::quarantine::{entry, quarantine};
 pub use self::runs::{run, runs};
 pub use self::test::test;
-pub use flakelab_history::views::short;
+use flakelab_history::views::short;
+
+/// In one page of a long list, and of a short one.
+const ROWS: usize = 50;
+const FEW_ROWS: usize = 10;
 
 pub const STYLE: &str = include_str!("../../assets/style.css");
 pub const SCRIPT: &str = include_str!("../../assets/app.js");

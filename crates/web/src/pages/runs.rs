@@ -1,21 +1,16 @@
-use std::collections::BTreeSet;
-
-use flakelab_history::views::{Mark, RunDetail, RunSummary};
+use flakelab_history::Pages;
+use flakelab_history::views::{Choices, Mark, RunDetail, RunSummary};
 use flakelab_reports::{Attempt, Status};
 use maud::{Markup, html};
 
-use super::{Frame, badge, duration, message, name, short, tile, when};
+use super::{Frame, ROWS, badge, duration, message, name, short, tile, when};
 
-pub fn runs(frame: &Frame, runs: &[RunSummary]) -> Markup {
-    let distinct = |of: fn(&RunSummary) -> &String| {
-        runs.iter().map(of).filter(|it| !it.is_empty()).cloned().collect::<BTreeSet<_>>()
-    };
-    let [branches, environments] = [distinct(|run| &run.branch), distinct(|run| &run.environment)].map(Vec::from_iter);
-    let (shown, pages) = frame.paged("/runs", runs);
+pub fn runs(frame: &Frame, choices: &Choices, runs: &[RunSummary]) -> Markup {
+    let (shown, pages) = frame.paged("/runs", "runs", ROWS, runs);
     let count = |label: &str, count: u64| html! { td.number.quiet[count == 0] data-label=(label) { (count) } };
     let content = html! {
-        (frame.filters("/runs", &branches, &environments, false))
-        section.card {
+        (frame.filters("/runs", choices))
+        section.card #runs {
             h1.heading { "Runs" }
             @if runs.is_empty() { p.quiet { "No run matches." } } @else {
                 table { thead { tr {
@@ -23,7 +18,7 @@ pub fn runs(frame: &Frame, runs: &[RunSummary]) -> Markup {
                     th.number { "Failed" } th.number { "Retried" } th.number { "Passed" }
                 } } tbody { @for run in shown { tr {
                     td { a href=(frame.address.of(&format!("/runs/{}", run.run))) { (when(run.at)) } }
-                    td { (result(run)) } td { code { (short(&run.commit)) } } td { (run.branch) } td { (run.environment) }
+                    td { (result(run)) } td.short { code { (short(&run.commit)) } } td { (run.branch) } td { (run.environment) }
                     (count("Failed", run.failed)) (count("Retried", run.retried)) (count("Passed", run.passed))
                 } } } }
                 (pages)
@@ -52,7 +47,7 @@ pub fn attempts(attempts: &[Attempt]) -> Markup {
 }
 
 pub fn run(frame: &Frame, detail: &RunDetail) -> Markup {
-    let run = &detail.summary;
+    let (run, path) = (&detail.summary, format!("/runs/{}", detail.summary.run));
     let link = |test: &str| html! { a href=(frame.address.of_test(test)) { (name(test)) } };
     let content = html! {
         div.title {
@@ -68,21 +63,23 @@ pub fn run(frame: &Frame, detail: &RunDetail) -> Markup {
         @if run.is_outage { p.quiet { "Nearly everything failed, so these failures count against no test." } }
         @if !run.errors.is_empty() { section.card { h2 { "Errors outside any test" } @for error in &run.errors { p { (message(error)) } } } }
         @if !detail.failures.is_empty() {
-            section.card {
-                h2 { "Failures" @if (detail.failures.len() as u64) < run.failed + run.retried { span.quiet { "The first " (detail.failures.len()) "." } } }
+            section.card #failures {
+                h2 { "Failures" @if run.failed > 0 && run.retried > 0 { span.quiet { "Those that passed on a retry come last." } } }
                 table { tbody { @for failure in &detail.failures { tr {
                     td.test {
                         (link(&failure.test))
                         @match failure.mark { Mark::Flake => (badge("flaky")), Mark::Regression => (badge("regressed")), _ => {} }
                     }
                     td.wide { @if let Some(failed) = failure.attempts.iter().find(|it| it.status == Status::Fail) { (message(&failed.message)) } }
-                    td { (attempts(&failure.attempts)) }
+                    td { (attempts(&failure.attempts)) @if failure.passed_at_last && failure.attempts.last().is_some_and(|last| last.status == Status::Fail) { (badge("passed")) } }
                 } } } }
+                (frame.page_links(&path, "failures", ((run.failed + run.retried) as usize).div_ceil(Pages::FAILURES)))
             }
         }
-        section.card {
+        section.card #slowest {
             h2 { "Slowest tests" }
             table { tbody { @for (test, millis) in &detail.slowest { tr { td.test { (link(test)) } td.number { (duration(*millis)) } } } } }
+            (frame.page_links(&path, "slowest", detail.timed_tests.div_ceil(Pages::SLOWEST)))
         }
     };
     frame.page("/runs", &format!("Run {}", run.run), content)

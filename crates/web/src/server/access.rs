@@ -85,9 +85,7 @@ pub async fn guard(
             format!("Use at most {LONGEST_PROJECT} bytes."),
         ));
     }
-    // The first token may have been made since the server started.
-    let history = if needs_token { app.history.of(&project).shared() } else { app.history.of(&project) };
-    request.extensions_mut().insert(Caller { history, token });
+    request.extensions_mut().insert(Caller { history: app.history.of(&project), token });
     Ok(next.run(request).await)
 }
 

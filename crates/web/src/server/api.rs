@@ -9,7 +9,7 @@ use axum::{Extension, Json, Router};
 use flakelab_common::UserError;
 use flakelab_history::quarantine::Entry;
 use flakelab_history::views::{Diagnosis, FailedRun, Ranking, RunDetail, RunSummary, TestHistory};
-use flakelab_history::{Filter, History, Receipt};
+use flakelab_history::{Filter, History, Pages, Receipt, Rewrite};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -31,11 +31,24 @@ struct Counted {
     count: u8,
 }
 
+#[derive(Deserialize)]
+struct Paged {
+    /// The first is 1.
+    #[serde(default)]
+    page: usize,
+}
+
+#[derive(Deserialize)]
+struct Rewriting {
+    #[serde(default)]
+    rewrite: Rewrite,
+}
+
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/api/v1/runs", get(runs).merge(post(record).layer(DefaultBodyLimit::max(LARGEST_UPLOAD))))
         .route("/api/v1/runs/{run}", get(run))
-        .route("/api/v1/diagnoses", post(diagnose).layer(DefaultBodyLimit::max(LARGEST_UPLOAD)))
+        .route("/api/v1/diagnoses", get(diagnoses).merge(post(diagnose).layer(DefaultBodyLimit::max(LARGEST_UPLOAD))))
         .route("/api/v1/rank", get(rank))
         .route("/api/v1/test", get(test))
         .route("/api/v1/failed-runs", get(failed_runs))
@@ -64,6 +77,10 @@ async fn diagnose(Extension(caller): Extension<Caller>, Json(diagnoses): Json<Ve
     blocking(move || caller.history.record_diagnoses(&diagnoses)).await.map(Json)
 }
 
+async fn diagnoses(Extension(caller): Extension<Caller>) -> Answer<Vec<Diagnosis>> {
+    blocking(move || caller.history.diagnoses()).await.map(Json)
+}
+
 async fn rank(Extension(caller): Extension<Caller>, Query(filter): Query<Filter>) -> Answer<Ranking> {
     blocking(move || caller.history.rank(&filter)).await.map(Json)
 }
@@ -80,8 +97,13 @@ async fn runs(Extension(caller): Extension<Caller>, Query(filter): Query<Filter>
     blocking(move || caller.history.runs(&filter)).await.map(Json)
 }
 
-async fn run(Extension(caller): Extension<Caller>, Path(run): Path<i64>) -> Answer<RunDetail> {
-    blocking(move || caller.history.run(run)).await.map(Json)
+async fn run(
+    Extension(caller): Extension<Caller>,
+    Path(run): Path<i64>,
+    Query(paged): Query<Paged>,
+) -> Answer<RunDetail> {
+    let page = paged.page.saturating_sub(1);
+    blocking(move || caller.history.run(run, Pages { failures: page, slowest: page })).await.map(Json)
 }
 
 async fn failed_runs(Extension(caller): Extension<Caller>, Query(counted): Query<Counted>) -> Answer<Vec<FailedRun>> {
@@ -92,9 +114,13 @@ async fn quarantined(Extension(caller): Extension<Caller>) -> Answer<Value> {
     blocking(move || Ok(json!({ "schema": 1, "tests": caller.history.quarantined()? }))).await.map(Json)
 }
 
-async fn quarantine(Extension(caller): Extension<Caller>, Json(mut entry): Json<Entry>) -> Answer<Entry> {
+async fn quarantine(
+    Extension(caller): Extension<Caller>,
+    Query(how): Query<Rewriting>,
+    Json(mut entry): Json<Entry>,
+) -> Answer<Entry> {
     entry.author = entry.author.or(caller.token.map(|token| token.name));
-    blocking(move || caller.history.quarantine(entry)).await.map(Json)
+    blocking(move || caller.history.quarantine(entry, how.rewrite)).await.map(Json)
 }
 
 async fn release(Extension(caller): Extension<Caller>, Query(named): Query<Named>) -> Answer<Entry> {

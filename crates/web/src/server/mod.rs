@@ -2,7 +2,9 @@
 
 mod access;
 mod api;
+mod forms;
 mod problem;
+mod sign_in;
 mod site;
 mod webhook;
 
@@ -89,35 +91,39 @@ impl Server {
         self.options.public_url.is_some() || !self.address().is_ok_and(|address| address.ip().is_loopback())
     }
 
-    /// Serves until SIGINT or SIGTERM, and then finishes the requests that it has begun.
+    /// Serves until SIGINT or SIGTERM, and then finishes the requests and notices that it has begun.
     pub fn run(self, history: &Local) -> Result<()> {
         let webhook = self
             .options
             .webhook
             .as_ref()
             .map(|url| Webhook::start(url, self.options.public_url.clone(), history.clone()));
-        let app = App {
+        let app = Arc::new(App {
             history: history.clone(),
             always_needs_token: self.is_public(),
             writers: Semaphore::new(WRITERS),
             webhook: webhook.transpose()?,
-        };
+        });
+        history.store.rest();
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .max_blocking_threads(STORE_THREADS)
             .enable_all()
             .build()?;
         self.listener.set_nonblocking(true)?;
-        runtime.block_on(serve(self.listener, router(app.into())))
+        runtime.block_on(serve(self.listener, router(Arc::clone(&app))))?;
+        app.webhook.iter().for_each(|webhook| webhook.stop(LONGEST_SHUTDOWN));
+        Ok(())
     }
 }
 
 fn router(app: Arc<App>) -> Router {
     // A route is open only if it is added after the guard.
-    let guarded = api::routes().merge(site::routes()).fallback(async || Problem::not_found());
+    let guarded = api::routes().merge(site::routes()).merge(forms::routes()).fallback(async || Problem::not_found());
     let guarded = guarded.layer(middleware::from_fn_with_state(Arc::clone(&app), access::guard));
-    let routes = guarded.merge(site::open_routes()).route("/healthz", get(health));
-    routes.layer(DefaultBodyLimit::max(LARGEST_FORM)).layer(middleware::from_fn(every_request)).with_state(app)
+    let routes = guarded.merge(site::assets()).merge(sign_in::routes()).route("/healthz", get(health));
+    let every_request = middleware::from_fn_with_state(Arc::clone(&app), every_request);
+    routes.layer(DefaultBodyLimit::max(LARGEST_FORM)).layer(every_request).with_state(app)
 }
 
 async fn serve(listener: TcpListener, router: Router) -> Result<()> {
@@ -146,8 +152,8 @@ async fn serve(listener: TcpListener, router: Router) -> Result<()> {
     Ok(())
 }
 
-async fn every_request(request: Request, next: Next) -> Response {
-    let is_api = request.uri().path().starts_with("/api/");
+async fn every_request(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let (asked, was_get) = (request.uri().clone(), request.method().is_safe());
     let response = match access::check_origin(&request) {
         Ok(()) => tokio::time::timeout(LONGEST_REQUEST, next.run(request))
             .await
@@ -155,7 +161,8 @@ async fn every_request(request: Request, next: Next) -> Response {
             .into_response(),
         Err(problem) => problem.into_response(),
     };
-    let mut response = problem::explained(response, is_api).await;
+    let _ = tokio::task::spawn_blocking(move || app.history.store.rest()).await;
+    let mut response = problem::explained(response, &asked, was_get).await;
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

@@ -3,11 +3,12 @@
 use std::io::Write;
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
 use flakelab_common::UserError;
 use serde_json::json;
 
+use super::sign_in::Destination;
 use crate::pages;
 
 #[derive(Clone)]
@@ -52,7 +53,7 @@ impl IntoResponse for Problem {
 }
 
 /// Gives every error one form, including those that axum raises before a handler runs.
-pub async fn explained(response: Response, is_api: bool) -> Response {
+pub async fn explained(response: Response, asked: &Uri, was_get: bool) -> Response {
     let status = response.status();
     let problem = match response.extensions().get::<Problem>() {
         Some(problem) => problem.clone(),
@@ -70,11 +71,13 @@ pub async fn explained(response: Response, is_api: bool) -> Response {
         }
         None => return response,
     };
-    if is_api {
+    if asked.path().starts_with("/api/") {
         return (status, Json(json!({ "error": problem.error, "next_step": problem.next_step }))).into_response();
     }
     let page = if status == StatusCode::UNAUTHORIZED {
-        pages::sign_in(&problem.error)
+        // A failed sign-in has the address in its own. What a form has sent cannot be asked for again.
+        let own = asked.path_and_query().map(|it| it.as_str()).filter(|_| was_get);
+        pages::sign_in(&problem.error, own.unwrap_or(&Destination::of(asked).next))
     } else {
         pages::problem(&problem.error, &problem.next_step)
     };

@@ -1,6 +1,7 @@
 //! Tells a Slack-compatible webhook, once each, of a new flaky test, a regression, and a test that can leave quarantine.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -8,18 +9,27 @@ use anyhow::{Result, ensure};
 use flakelab_common::{UserError, text};
 use flakelab_history::views::Status;
 use flakelab_history::{Filter, History, Local};
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::json;
 use ureq::http::Uri;
 
 use super::problem::log;
 use crate::client::{Remote, agent};
-use crate::pages::{Address, short};
+use crate::pages::Address;
 
 /// Runs also reach the database without passing through this server, and a notice may have to be tried again.
-const ROUNDS: Duration = Duration::from_secs(60);
+const ROUNDS: Duration = Duration::from_secs(10);
+const LONGEST_POST: Duration = Duration::from_secs(20);
+/// A notice that has not been delivered by then is sent again: its post has failed, or its server has been killed.
+const HELD_FOR: Duration = Duration::from_secs(25);
 const MOST_LINES: usize = 20;
 
-pub struct Webhook(Sender<String>);
+pub struct Webhook {
+    changed: Sender<String>,
+    /// Locked during each post.
+    is_stopped: Arc<Mutex<bool>>,
+}
 
 impl Webhook {
     pub fn start(url: &str, public_url: Option<String>, history: Local) -> Result<Self, UserError> {
@@ -27,37 +37,63 @@ impl Webhook {
         let url = url.ok_or_else(|| {
             UserError::new("the webhook is not a URL", "Give --webhook an address that starts with https://.")
         })?;
-        let (sender, changed) = mpsc::channel();
+        let ((sender, changed), is_stopped) = (mpsc::channel(), Arc::new(Mutex::new(false)));
+        let webhook = Self { changed: sender, is_stopped: Arc::clone(&is_stopped) };
         std::thread::spawn(move || {
-            let mut last_round = Instant::now();
+            let mut next_round = Instant::now();
             loop {
-                let mut projects: BTreeSet<_> = match changed.recv_timeout(ROUNDS.saturating_sub(last_round.elapsed()))
-                {
+                let mut projects: BTreeSet<_> = match changed.recv_timeout(next_round - Instant::now()) {
                     Ok(project) => std::iter::once(project).chain(changed.try_iter()).collect(),
                     Err(RecvTimeoutError::Timeout) => BTreeSet::new(),
                     Err(RecvTimeoutError::Disconnected) => return,
                 };
-                if last_round.elapsed() >= ROUNDS {
-                    last_round = Instant::now();
+                if Instant::now() >= next_round {
+                    next_round = Instant::now() + ROUNDS;
                     projects.extend(history.store.projects().into_iter().flatten());
                 }
-                for error in projects
-                    .iter()
-                    .filter_map(|project| notify(&history.of(project), &url, public_url.as_deref()).err())
-                {
-                    log(&format!("the webhook was not told, and will be tried again: {error:#}"));
+                for project in projects {
+                    let is_stopped = is_stopped.lock();
+                    if !*is_stopped && let Err(error) = notify(&history.of(&project), &url, public_url.as_deref()) {
+                        log(&format!("the webhook was not told, and will be tried again: {error:#}"));
+                    }
                 }
+                history.store.rest();
             }
         });
-        Ok(Self(sender))
+        Ok(webhook)
     }
 
     pub fn look_at(&self, project: &str) {
-        let _ = self.0.send(project.into());
+        let _ = self.changed.send(project.into());
+    }
+
+    /// Waits for a post that has begun, which would otherwise be sent again.
+    pub fn stop(&self, patience: Duration) {
+        if let Some(mut is_stopped) = self.is_stopped.try_lock_for(patience) {
+            *is_stopped = true;
+        }
     }
 }
 
 fn notify(history: &Local, url: &Uri, public_url: Option<&str>) -> Result<()> {
+    let (project, revision) = (&history.project, history.store.revision(&history.project)?);
+    let notices = notices(history, public_url)?;
+    let current: Vec<_> = notices.keys().map(String::as_str).collect();
+    let new = history.store.claim_notices(project, revision, &current, Timestamp::now() + HELD_FOR)?;
+    if new.is_empty() {
+        return Ok(());
+    }
+    let mut lines: Vec<_> = new.iter().rev().take(MOST_LINES).map(|notice| notices[notice].clone()).collect();
+    lines.extend((new.len() > MOST_LINES).then(|| format!("And {} more.", new.len() - MOST_LINES)));
+    let message = json!({ "text": format!("flakelab, {}:\n{}", escaped(project), lines.join("\n")) });
+    let request = agent(url).post(url).config().timeout_global(Some(LONGEST_POST)).build();
+    let status = request.content_type("application/json").send(message.to_string())?.status();
+    ensure!(status.is_success(), "it answered with status {status}");
+    history.store.confirm_notices(project, &new)
+}
+
+/// The text of each notice that stands, by a name that stays the same while it does.
+fn notices(history: &Local, public_url: Option<&str>) -> Result<BTreeMap<String, String>> {
     let named = |test: &str| match public_url {
         Some(base) => format!(
             "<{}{}|{}>",
@@ -69,9 +105,9 @@ fn notify(history: &Local, url: &Uri, public_url: Option<&str>) -> Result<()> {
     };
     let mut notices = BTreeMap::new();
     for test in history.rank(&Filter::default())?.tests {
-        let line = match (test.status, &test.since_commit) {
-            (Status::Regressed, Some(commit)) => {
-                format!("Regressed at {}: {}", escaped(short(commit)), named(&test.test))
+        let line = match (test.status, &test.since.since_commit) {
+            (Status::Regressed, Some(_)) => {
+                format!("Regressed at {}: {}", escaped(&test.since.to_string()), named(&test.test))
             }
             (Status::Regressed, None) => format!("Regressed: {}", named(&test.test)),
             _ => format!("New flaky test: {} failed in {} of its runs", named(&test.test), text::percent(test.rate)),
@@ -86,21 +122,7 @@ fn notify(history: &Local, url: &Uri, public_url: Option<&str>) -> Result<()> {
         );
         notices.insert(format!("ready {}", standing.entry.test), line);
     }
-
-    let new = history.store.claim_notices(&history.project, &notices.keys().cloned().collect::<Vec<_>>())?;
-    let mut lines: Vec<_> = new.iter().rev().take(MOST_LINES).map(|notice| notices[notice].clone()).collect();
-    lines.extend((new.len() > MOST_LINES).then(|| format!("And {} more.", new.len() - MOST_LINES)));
-    let send = || {
-        let message = json!({ "text": format!("flakelab, {}:\n{}", escaped(&history.project), lines.join("\n")) });
-        let status = agent(url).post(url).content_type("application/json").send(message.to_string())?.status();
-        ensure!(status.is_success(), "it answered with status {status}");
-        Ok(())
-    };
-    let sent = if new.is_empty() { Ok(()) } else { send() };
-    for notice in new.iter().filter(|_| sent.is_err()) {
-        history.store.release_notice(&history.project, notice)?;
-    }
-    sent
+    Ok(notices)
 }
 
 /// Slack's three control characters, so that a test's name cannot mention anyone or make a link.

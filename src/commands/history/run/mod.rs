@@ -9,7 +9,7 @@ use clap::Args;
 use flakelab_common::files::write_atomically;
 use flakelab_frameworks::recording::{Plan, record};
 use flakelab_history::Upload;
-use flakelab_history::context::Repository;
+use flakelab_history::context::{LooseFiles, Repository};
 use flakelab_history::quarantine::{self, Entry};
 use flakelab_history::views::{Standing, Status};
 use serde_json::json;
@@ -17,6 +17,7 @@ use serde_json::json;
 use self::results::Results;
 use self::summary::say;
 use self::verdict::Verdict;
+use super::origin::add_loose_files;
 use super::{Access, HistoryArgs, RunArgs, outbox, repository};
 use crate::exit::Exit;
 use crate::output;
@@ -50,6 +51,7 @@ impl Run {
         let repository = repository()?;
         // The tests may change the working tree, so it is looked at first.
         let mut upload = self.about.context(&repository, true, None);
+        let loose_files = LooseFiles::of(&repository, &upload.context);
         let entries = self.quarantine(&repository).unwrap_or_else(|error| {
             say(&format!("nothing is muted, since the quarantine cannot be read: {error}"));
             Vec::new()
@@ -66,13 +68,17 @@ impl Run {
 
         let Results { evidence, failures, errors } = Results::of(recording, &self.about, &repository);
         upload.reports = evidence;
+        loose_files.inspect(|files| add_loose_files(&mut upload.context, files, &repository, true));
         let standings = self.store(&repository, &upload, !entries.is_empty());
 
         let verdict = Verdict::new(&failures, &entries, self.retries > 0);
         let status = verdict.status(command_status, has_reports, !errors.is_empty());
         summary::passed_or_muted(&verdict);
         let tests = || upload.reports.iter().flat_map(|report| &report.results);
-        let is_news = |standing: &&Standing| standing.ready || standing.expired || standing.status == Status::Regressed;
+        let is_news = |standing: &&Standing| {
+            let has_failed = failures.iter().any(|failure| standing.entry.covers(&failure.id));
+            standing.ready && !has_failed || standing.expired || standing.status == Status::Regressed
+        };
         let has_run = |standing: &&Standing| tests().any(|result| standing.entry.covers(&result.test));
         standings.iter().filter(is_news).filter(has_run).for_each(summary::news);
         summary::ending(&verdict, &errors, command_status, status);
@@ -85,12 +91,12 @@ impl Run {
         Ok(Exit::Command(status as u8))
     }
 
+    /// The file still counts if the store cannot be opened.
     fn quarantine(&self, repository: &Repository) -> Result<Vec<Entry>> {
-        if let Some(path) = self.history.quarantine_file(repository) {
-            return Ok(quarantine::File::read(&path)?.entries()?);
+        match (self.history.open(repository, Access::Read), self.history.quarantine_file(repository)) {
+            (Err(_), Some(path)) => Ok(quarantine::File::read(&path)?.entries),
+            (history, _) => history?.entries(),
         }
-        let standings = self.history.open(repository, Access::Read)?.quarantined()?;
-        Ok(standings.into_iter().map(|standing| standing.entry).collect())
     }
 
     /// Saves and records the run, and returns how the quarantined tests stand after it.

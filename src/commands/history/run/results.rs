@@ -54,7 +54,7 @@ impl Results {
 impl Reader<'_> {
     fn add_seen(&mut self, mut report: Report, has_files: bool) {
         let copies = std::mem::take(&mut report.copies);
-        let Some(ids) = self.identify(None, &report) else { return };
+        let Some(ids) = self.identify(None, &mut report) else { return };
         let mut seen = HashMap::new();
         for (id, case) in ids.iter().zip(&report.cases).filter(|_| has_files) {
             *seen.entry(key(id)).or_default() |= case.ever_failed();
@@ -70,20 +70,20 @@ impl Reader<'_> {
     /// Marks the runner's own report of the same tests as recorded, so that ingesting it counts nothing twice.
     fn copy(&self, path: &Path) -> Option<Evidence> {
         let bytes = files::read(path).ok()?;
-        let report = files::parse(path, &bytes).ok()?;
-        let ids = self.about.identify(self.repository, &self.checkout, Some(path), &report).ok()?;
+        let mut report = files::parse(path, &bytes).ok()?;
+        let ids = self.about.identify(self.repository, &self.checkout, Some(path), &mut report).ok()?;
         Some(self.about.evidence(Some(path), &bytes, Report::default(), ids))
     }
 
     fn add_file(&mut self, ReportFile { path, mut report, is_stale }: ReportFile) {
         // A build tool that skips a module leaves its report. That is no new evidence, but its failures stand.
         report.cases.retain(|case| !is_stale || case.is_failing());
-        let Some(ids) = self.identify(Some(&path), &report) else { return };
+        let Some(ids) = self.identify(Some(&path), &mut report) else { return };
         let evidence = self.take(Some(&path), &std::fs::read(&path).unwrap_or_default(), report, ids);
         self.results.evidence.extend((!is_stale).then_some(evidence));
     }
 
-    fn identify(&mut self, path: Option<&Path>, report: &Report) -> Option<Vec<String>> {
+    fn identify(&mut self, path: Option<&Path>, report: &mut Report) -> Option<Vec<String>> {
         let ids = self.about.identify(self.repository, &self.checkout, path, report);
         ids.map_err(|error| self.results.errors.push(format!("{}. {}", error.cause, error.next_step))).ok()
     }

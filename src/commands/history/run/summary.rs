@@ -34,7 +34,7 @@ pub fn news(standing: &Standing) {
         let warning = format!("flakelab: REGRESSED IN QUARANTINE: {test}. {summary} That is a bug, not a flake.");
         note(style(text::line(&warning)).red().bold().for_stderr());
     } else if standing.expired {
-        say(&format!("the quarantine of {test} has expired. {summary}"));
+        say(&format!("{test}: {summary} To extend it: flakelab quarantine add {} --expires 30d", shell::quote(test)));
     } else {
         say(&format!("{test}: {summary} Run: flakelab quarantine remove {}", shell::quote(test)));
     }

@@ -1,13 +1,14 @@
-//! The server: who may do what, the browser, the webhook, and a server that is down.
+//! The server: who may do what, and a server that is down.
 
-use std::io::{BufRead, BufReader, Read, Write};
+mod browser;
+mod notices;
+
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
-use std::sync::mpsc;
-use std::time::Duration;
 
-use crate::history::{junit, on_postgres};
-use crate::project::{Project, repository, tool};
+use crate::history::junit;
+use crate::project::{Project, repository};
 use crate::usage::POLLUTED;
 
 pub struct Server {
@@ -74,7 +75,7 @@ impl Drop for Server {
 const JSON: &str = "Content-Type: application/json";
 const FORM: &str = "Content-Type: application/x-www-form-urlencoded";
 /// Each guarded route with the scope that it needs, and a request that works.
-const ROUTES: [(&str, &str, &str, &str); 17] = [
+const ROUTES: [(&str, &str, &str, &str); 20] = [
     ("read", "GET /?", JSON, ""),
     ("read", "GET /test?test=secret", JSON, ""),
     ("read", "GET /runs?", JSON, ""),
@@ -89,9 +90,12 @@ const ROUTES: [(&str, &str, &str, &str); 17] = [
     ("ingest", "POST /api/v1/runs?", JSON, r#"{"flakelab":1,"context":{},"reports":[]}"#),
     ("ingest", "POST /api/v1/diagnoses?", JSON, "[]"),
     ("admin", "POST /api/v1/quarantine?", JSON, r#"{"test":"secret"}"#),
+    ("read", "GET /entry?test=shop.Cart::secret", JSON, ""),
+    ("read", "GET /api/v1/diagnoses?", JSON, ""),
     ("admin", "DELETE /api/v1/quarantine?test=secret", JSON, ""),
     ("admin", "POST /quarantine?", FORM, "test=secret"),
     ("admin", "POST /release?", FORM, "test=secret"),
+    ("admin", "POST /undo?", FORM, r#"change={"test":"secret"}"#),
 ];
 
 #[test]
@@ -117,9 +121,9 @@ fn every_route_refuses_no_token_a_lower_scope_and_another_projects_token() {
         assert!(matches!(ask("shop", &tokens[place]).0, 200 | 303), "{request}");
     }
 
-    let sources = ["api.rs", "site.rs"]
+    let sources = ["api.rs", "forms.rs", "site.rs"]
         .map(|file| std::fs::read_to_string(repository().join("crates/web/src/server").join(file)).unwrap());
-    let guarded = sources[0].clone() + sources[1].split("fn open_routes").next().unwrap();
+    let guarded = sources.concat().split("fn assets").next().unwrap().to_owned();
     for path in guarded.split(".route(\"").skip(1).map(|rest| rest.split('"').next().unwrap().replace("{run}", "1")) {
         assert!(ROUTES.iter().any(|route| route.1.contains(&format!(" {path}?"))), "{path} is not walked");
     }
@@ -158,35 +162,6 @@ fn on_loopback_other_sites_are_refused_and_text_stays_text() {
 }
 
 #[test]
-fn a_test_quarantined_in_the_browser_turns_the_next_run_green() {
-    let tests = "import os\ndef test_checkout(): assert 'UNLUCKY' not in os.environ\n";
-    for needs_token in [false, true] {
-        let project = Project::new(&[("test_a.py", tests)]);
-        let token = if needs_token {
-            project.sh("flakelab token create --scope admin").stdout.trim().to_owned()
-        } else {
-            String::new()
-        };
-        let server = Server::start(project, "");
-        let flags = if needs_token { format!("--db {}", server.url) } else { String::new() };
-        let run = |prefix: &str| {
-            server.project.sh(&format!("FLAKELAB_TOKEN={token} {prefix} flakelab run --commit c {flags} -- pytest"))
-        };
-        run("").expect(0);
-        run("UNLUCKY=1").expect(1);
-        let script = repository().join("testdata/browser/quarantine.cjs");
-        let browse = format!(
-            "NODE_PATH='{}/node_modules' node '{}' $(command -v chromium) {} {token}",
-            tool("node").display(),
-            script.display(),
-            server.url
-        );
-        server.project.sh(&browse).expect(0);
-        run("UNLUCKY=1").expect(0).says("muted by the quarantine: test_a.py::test_checkout (slow payment mock)");
-    }
-}
-
-#[test]
 fn a_server_that_is_down_changes_no_status_and_loses_no_run() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let project = Project::new(&[("passed.xml", &junit("a=P")), ("failed.xml", &junit("a=F"))])
@@ -205,44 +180,6 @@ fn a_server_that_is_down_changes_no_status_and_loses_no_run() {
 }
 
 #[test]
-fn two_servers_on_one_database_tell_the_webhook_once() {
-    let hook = TcpListener::bind("127.0.0.1:0").unwrap();
-    let flags = format!("--webhook http://{}/hook", hook.local_addr().unwrap());
-    let (sender, messages) = mpsc::channel();
-    std::thread::spawn(move || {
-        for stream in hook.incoming().flatten() {
-            let mut request = Vec::new();
-            BufReader::new(&stream).read_until(b'}', &mut request).unwrap();
-            (&stream).write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
-            let _ = sender.send(String::from_utf8(request).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned());
-        }
-    });
-    let first = Server::start(on_postgres(Project::new(&[])), &flags);
-    let [database, authority] =
-        ["FLAKELAB_DB", "SSL_CERT_FILE"].map(|name| first.project.sh(&format!("printf %s ${name}")).stdout);
-    let second =
-        Server::start(Project::new(&[]).with("FLAKELAB_DB", database).with("SSL_CERT_FILE", authority), &flags);
-    let (client, mut commit) = (Project::new(&[]), 0);
-    let mut upload = |tests: &str| {
-        commit += 1;
-        client.ingest(tests, &format!("--commit c{commit} --db {}", [&first.url, &second.url][commit % 2]));
-    };
-    let next = || messages.recv_timeout(Duration::from_secs(30)).unwrap();
-
-    upload("&lt;!channel&gt;=FP b=P");
-    assert!(next().contains("New flaky test: `shop.Cart::&lt;!channel&gt;`"));
-    ["b=P", "b=P", "b=F", "b=F"].into_iter().for_each(&mut upload);
-    assert_eq!(next(), r#"{"text":"flakelab, default:\nRegressed at c4: `shop.Cart::b`"}"#);
-    client.sh(&format!("flakelab quarantine add channel --db {}", first.url)).expect(0);
-    (0..10).for_each(|_| upload("&lt;!channel&gt;=P b=F"));
-    let ready = next();
-    assert!(
-        ready.contains("Ready to leave quarantine") && !ready.contains("Regressed") && !ready.contains("New flaky"),
-        "{ready}"
-    );
-}
-
-#[test]
 fn a_hunts_page_stands_alone() {
     let project =
         Project::new(&[("test_a.py", &POLLUTED.replace("assert not STATE", "assert not STATE, '<img src=x>'"))]);
@@ -252,4 +189,31 @@ fn a_hunts_page_stands_alone() {
         page.contains("pytest test_a.py::test_polluter test_a.py::test_victim") && page.contains("&lt;img src=x&gt;")
     );
     assert!(!page.contains("src=\"") && !page.contains("<link"), "{page}");
+}
+
+#[test]
+fn a_database_file_that_is_replaced_is_shown_at_once() {
+    let server = Server::start(Project::new(&[]), "");
+    for (name, replace) in [("moved", "mv"), ("copied", "cp")] {
+        assert_eq!(server.ask("GET /", &[], "").0, 200);
+        server.project.ingest(&format!("{name}=FP"), "--db other.db");
+        server.project.sh(&format!("{replace} other.db .flakelab/history.db")).expect(0);
+        assert!(server.ask("GET /", &[], "").1.contains(name));
+    }
+}
+
+#[test]
+fn with_a_token_the_server_and_local_runs_have_one_quarantine() {
+    let server = Server::start(Project::new(&[]), "");
+    let token = server.token("default", "admin");
+    let both = [format!("--db {}", server.url), String::new()];
+    let quarantine =
+        |words: String| server.project.sh(&format!("FLAKELAB_TOKEN={token} flakelab quarantine {words}")).expect(0);
+    quarantine(format!("add A::remote {}", both[0]));
+    server.project.write("flakelab-quarantine.toml", "[[quarantine]]\ntest = 'A::committed'\n");
+    both.iter().for_each(|flags| _ = quarantine(format!("list {flags}")).says("A::remote").says("A::committed"));
+    quarantine(format!("remove A::committed {} && flakelab quarantine remove A::remote", both[0]));
+    both.iter().for_each(|flags| _ = quarantine(format!("list {flags}")).says("No test"));
+    server.project.sh(&format!("flakelab token revoke {token}")).expect(0);
+    assert_eq!(server.ask("GET /", &[&format!("Authorization: Bearer {token}")], "").0, 401);
 }

@@ -1,5 +1,9 @@
 //! `ingest`, `rank`, `show` and `quarantine`, the same on every kind of store.
 
+mod context;
+mod quarantine;
+mod stores;
+
 use std::process::Stdio;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -44,6 +48,11 @@ impl Project {
         let ranking = self.sh(&format!("flakelab rank --json {flags}")).expect(0).json();
         let line = |test: &Value| format!("{} {}", test["test"].as_str().unwrap(), test["status"].as_str().unwrap());
         ranking["tests"].as_array().unwrap().iter().map(line).collect()
+    }
+
+    /// Of the one test whose id holds `part`.
+    pub fn label(&self, part: &str) -> String {
+        self.sh(&format!("flakelab show --json {part}")).expect(0).json()["label"].as_str().unwrap().into()
     }
 
     pub fn commit(&self, name: &str) -> String {
@@ -151,62 +160,6 @@ fn through_a_server() {
 }
 
 #[test]
-fn a_history_moves_into_postgresql_whole() {
-    let project = on_postgres(Project::new(&[]));
-    project.ingest("a=FP b=P", "--db local.db");
-    project
-        .sh("flakelab quarantine add Cart::a --db local.db && flakelab migrate --db local.db --to $FLAKELAB_DB")
-        .expect(0);
-    assert_eq!(
-        project.sh("flakelab show --json Cart::a").json(),
-        project.sh("flakelab show --json Cart::a --db local.db").json()
-    );
-    project.sh("flakelab migrate --db local.db --to $FLAKELAB_DB").expect(3).says("already has a project");
-    project.ingest("a=P c=P", "");
-    assert_eq!(project.ranked("--all").len(), 3);
-}
-
-#[test]
-fn commits_are_ordered_by_ancestry_even_from_shallow_clones_and_late_uploads() {
-    // Every commit has the same time, so only ancestry can order them.
-    let project = Project::new(&[]).with("GIT_COMMITTER_DATE", "2026-01-01T00:00:00Z");
-    let commits: Vec<_> = (0..7).map(|nth| project.commit(&format!("v{nth}"))).collect();
-    for nth in [6, 0, 5, 2, 1] {
-        project
-            .ingest(if nth > 3 { "a=F" } else { "a=P" }, &format!("--commit {} --db ../full.db", &commits[nth][..10]));
-    }
-    let test = &project.sh("flakelab rank --json --db ../full.db").json()["tests"][0];
-    assert_eq!([&test["since_commit"], &test["last_good_commit"]], [&commits[5], &commits[2]]);
-
-    for nth in [5, 1, 4, 3, 2] {
-        project.write("../report.xml", &junit(if nth > 3 { "a=F" } else { "a=P" }));
-        let clone = format!(
-            "git branch -f at {} && rm -rf ../clone && git clone -q --depth 1 -b at \"file://$PWD\" ../clone",
-            commits[nth]
-        );
-        project
-            .sh(&format!("{clone} && cd ../clone && flakelab ingest ../report.xml --branch main --db ../shallow.db"))
-            .expect(0);
-    }
-    let test = &project.sh("flakelab rank --json --db ../shallow.db").json()["tests"][0];
-    assert_eq!([&test["since_commit"], &test["last_good_commit"]], [&json!(commits[4]), &json!(null)]);
-}
-
-#[test]
-fn the_same_tree_is_the_same_code_but_uncommitted_changes_are_not() {
-    let project = Project::new(&[]);
-    project.commit("one");
-    project.ingest("a=P b=P", "");
-    project.write("version", "edited");
-    project.ingest("a=F b=P", "");
-    assert_eq!(project.ranked(""), [""; 0]);
-    project.commit("two");
-    project.commit("one");
-    project.ingest("a=P b=F", "");
-    assert_eq!(project.ranked(""), ["shop.Cart::b flaky"]);
-}
-
-#[test]
 fn one_execution_counts_once() {
     let project = Project::new(&[("test_a.py", POLLUTED), (".gitignore", "__pycache__\n*.xml\n")]);
     project.commit("one");
@@ -258,21 +211,7 @@ fn one_test_has_one_identity_and_a_hunt_joins_its_history() {
     let report = project.sh("cd api && flakelab hunt --top 1 --json --dimensions order").expect(1).json();
     assert_eq!(finding(&report, "test_victim")["causes"], json!(["polluted"]));
     project.sh("flakelab show tests/test_a.py::test_victim").says("polluted by tests/test_a.py::test_polluter");
-    assert_eq!(project.sh("flakelab rank --json --all").json(), before);
-}
-
-#[test]
-fn the_quarantine_takes_a_whole_id_as_it_is_and_keeps_the_file_s_comments() {
-    let report = r#"<testsuite><testcase classname="Cart" name="login_admin"/></testsuite>"#;
-    let project = Project::new(&[
-        ("report.xml", report),
-        ("flakelab-quarantine.toml", "# Ours\n[[quarantine]]\ntest = 'A::a'\n"),
-    ]);
-    project.sh("flakelab ingest report.xml && flakelab quarantine add Cart::login --reason r").expect(0);
-    project.sh("flakelab quarantine remove Cart::log").expect(3);
-    project.sh("flakelab quarantine remove A::a").expect(0);
-    let file = project.read("flakelab-quarantine.toml");
-    assert!(file.starts_with("# Ours\n") && file.contains(r#""Cart::login""#) && !file.contains("A::a"), "{file}");
+    assert_eq!(project.sh("flakelab rank --json --all").json()["tests"][0]["score"], before["tests"][0]["score"]);
 }
 
 #[test]
@@ -284,4 +223,27 @@ fn an_upload_without_a_time_is_recent_and_a_repeat_that_passed_is_no_retry() {
     let project = Project::new(&[("run.json", &upload)]);
     project.sh("flakelab ingest run.json && flakelab prune --older-than 1d").expect(0);
     assert_eq!(project.sh("flakelab rank --json").json()["tests"][0]["last"], "fail");
+}
+
+#[test]
+fn a_diagnosis_is_listed_with_its_commit_until_it_is_cleared() {
+    for clearing in ["verify", "hunt --dimensions order"] {
+        let project = Project::new(&[("test_a.py", POLLUTED), (".gitignore", "__pycache__\n")]);
+        let found_at = project.commit("one");
+        project.hunt("--dimensions order");
+        project.sh("flakelab hunt --dimensions rows && flakelab rank").says("DIAGNOSED").says("test_victim");
+        project.sh("flakelab show test_victim").says(&format!("at commit {}", &found_at[..8]));
+
+        if clearing == "verify" {
+            project.hunt("--dimensions order");
+        }
+        project.write("conftest.py", "import test_a\ndef pytest_runtest_teardown(): test_a.STATE.clear()\n");
+        let fixed_at = project.commit("two");
+        project.sh(&format!("flakelab {clearing}")).expect(0);
+        assert_eq!(
+            project.sh("flakelab show --json test_victim").json()["diagnoses"][0]["cleared"]["commit"],
+            fixed_at
+        );
+        assert_eq!(project.label("test_victim"), "stable");
+    }
 }

@@ -1,0 +1,74 @@
+//! The tests whose failures do not fail a build.
+
+mod file;
+
+use std::path::Path;
+
+use flakelab_common::UserError;
+use flakelab_reports::identity::key;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+pub use self::file::File;
+
+pub const FILE_NAME: &str = "flakelab-quarantine.toml";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    pub test: String,
+    pub reason: String,
+    pub link: Option<String>,
+    pub author: Option<String>,
+    pub added: Option<Date>,
+    /// The last day, in UTC, on which it is muted.
+    pub expires: Option<Date>,
+}
+
+pub fn today() -> Date {
+    jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date()
+}
+
+impl Entry {
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|last_day| last_day < today())
+    }
+
+    pub fn last_day(&self) -> Date {
+        self.expires.unwrap_or(Date::MAX)
+    }
+
+    /// An entry that has expired can be edited, but none is made so.
+    pub fn check_last_day(&self, old: Option<&Self>) -> Result<(), UserError> {
+        if !self.has_expired() || old.is_some_and(|old| old.expires == self.expires) {
+            return Ok(());
+        }
+        let cause = format!("{} has passed already, so the test would not be muted", self.last_day());
+        Err(UserError::new(cause, format!("Give a last day from {} on, or none.", today())))
+    }
+
+    pub fn names(&self, id: &str) -> bool {
+        key(id) == key(&self.test)
+    }
+
+    /// A test covers its parametrised cases and its subtests, and nothing else.
+    pub fn covers(&self, id: &str) -> bool {
+        let is_go_test = |name: &str| ["Test", "Example", "Fuzz"].iter().any(|kind| name.starts_with(kind));
+        let is_go = id.split_once("::").is_some_and(|(_, name)| is_go_test(name) && !name.contains(' '));
+        let is_pytest = id.contains(".py::");
+        key(id)
+            .strip_prefix(&key(&self.test))
+            .is_some_and(|rest| rest.is_empty() || is_pytest && rest.starts_with('[') || is_go && rest.starts_with('/'))
+    }
+}
+
+/// A pattern for the `place::name` of the tests that are muted today, where a file has its whole path.
+pub fn pattern(entries: &[Entry], root: &Path) -> Option<String> {
+    // A key has a dot for each separator.
+    let of_entry = |entry: &Entry| {
+        regex::escape(&key(&entry.test)).replace(r"\.", r"(?:\.py::|::|[./])").replace(flakelab_secrets::MASK, ".+")
+    };
+    let tests: Vec<_> = entries.iter().filter(|entry| !entry.has_expired()).map(of_entry).collect();
+    let root = regex::escape(root.to_string_lossy().trim_end_matches('/'));
+    (!tests.is_empty()).then(|| format!("^(?:{root}/)?(?:{})$", tests.join("|")))
+}
