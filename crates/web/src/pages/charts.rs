@@ -45,7 +45,8 @@ pub fn timeline(Timeline { commits, rows }: &Timeline) -> Markup {
     let width = commits.len() * STEP;
     let starts = (0..commits.len()).filter(|&column| column == 0 || commits[column] != commits[column - 1]);
     let bounds: Vec<_> = starts.chain([commits.len()]).collect();
-    let first_bad = |cells: &[_]| cells.iter().position(|&it| it == Some(Mark::Regression)).filter(|&column| column > 0);
+    let first_bad =
+        |cells: &[_]| cells.iter().position(|&it| it == Some(Mark::Regression)).filter(|&column| column > 0);
     html! {
         div.scroll tabindex="0" role="group" aria-label="Timeline by commit" { div.timeline {
             @for (name, cells) in rows {

@@ -6,8 +6,9 @@ package runtime
 var FlakelabLeader string
 
 const (
-	// In nanoseconds. A test that keeps its turn longer has ended, or is waiting.
+	// In nanoseconds: for a test that has ended or is waiting, and for one that only a busy machine may be holding up.
 	flakelabLongestTurn = 5_000_000
+	flakelabLongestWork = 100_000_000
 	flakelabMostTurns   = 100
 )
 
@@ -21,6 +22,8 @@ var flakelabTurns struct {
 	firstOfBatch  int
 	hasBegun      bool
 	tests         [4096]flakelabPlayer
+	// By ticket.
+	holders [4096]guintptr
 }
 
 type flakelabPlayer struct {
@@ -60,11 +63,12 @@ func FlakelabResume(place int) {
 	}
 	test := &it.tests[getg().goid%uint64(len(it.tests))]
 	*test = flakelabPlayer{goroutine: getg().goid, ticket: it.firstOfBatch + place}
+	it.holders[test.ticket%len(it.holders)].set(getg())
 	unlock(&it.lock)
 	// One that began after another had ended would be in no race with it.
 	for hasBegun := false; !hasBegun; Gosched() {
 		lock(&it.lock)
-		if !it.hasBegun && (it.paused == 0 || nanotime()-it.since > flakelabLongestTurn) {
+		if !it.hasBegun && (it.paused == 0 || nanotime()-it.since > flakelabLongestWork) {
 			it.hasBegun, it.since = true, nanotime()
 		}
 		hasBegun = it.hasBegun
@@ -85,6 +89,7 @@ func FlakelabYield() {
 		it.serving, it.since = it.serving+1, nanotime()
 	}
 	test.ticket = it.next
+	it.holders[test.ticket%len(it.holders)].set(getg())
 	test.turns++
 	it.next++
 	unlock(&it.lock)
@@ -94,10 +99,20 @@ func FlakelabYield() {
 func (test *flakelabPlayer) await() {
 	for it, isDue := &flakelabTurns, false; !isDue; Gosched() {
 		lock(&it.lock)
-		if it.serving < test.ticket && nanotime()-it.since > flakelabLongestTurn {
+		if it.serving < test.ticket && nanotime()-it.since > flakelabTurnOf(it.holders[it.serving%len(it.holders)].ptr()) {
 			it.serving, it.since = it.serving+1, nanotime()
 		}
 		isDue = it.serving >= test.ticket
 		unlock(&it.lock)
 	}
+}
+
+func flakelabTurnOf(holder *g) int64 {
+	if holder != nil {
+		switch readgstatus(holder) &^ _Gscan {
+		case _Grunnable, _Grunning, _Gsyscall:
+			return flakelabLongestWork
+		}
+	}
+	return flakelabLongestTurn
 }
