@@ -43,6 +43,8 @@ impl HistoryArgs {
             return Ok(());
         }
         let by = occasion(command, &repository);
+        // What nobody could bring about on demand may stay away by luck.
+        old.retain(|it| it.finding.explanation.repro.is_some() || it.by.commit != by.commit || by.commit.is_empty());
         let cleared = old.into_iter().map(|diagnosis| Diagnosis { cleared: Some(by.clone()), ..diagnosis });
         let new = findings.iter().map(|(test, finding)| Diagnosis {
             test: from_root(&repository, test),

@@ -205,10 +205,8 @@ impl Hunt {
                 let is_varied = |dimension| {
                     scope.dimensions().contains(&dimension) && report.skipped.iter().all(|it| it.dimension != dimension)
                 };
-                // A test that flips with everything pinned may pass for a whole hunt by luck.
                 causes.all(|&cause| {
-                    cause != Cause::Unknown
-                        && (cause != Cause::Repeat || scope.thorough)
+                    (cause != Cause::Repeat || scope.thorough)
                         && is_varied(cause.dimension())
                 })
             };
