@@ -10,6 +10,7 @@ use anyhow::Result;
 use clap::Args;
 use flakelab_common::UserError;
 use flakelab_diagnosis::{Stop, Suite, Test, TestId};
+use flakelab_engine::checks::Syntax;
 use flakelab_engine::{Engine, Halt, Limits, Target, WorkQueue, Workspace, masked_suite};
 use flakelab_frameworks::{Choice, FrameworkArgs, Options, conventions};
 use flakelab_secrets::{Kind, conceal, masked, secrets, secrets_mut};
@@ -67,6 +68,8 @@ pub struct Plan {
     pub timeout: Option<Duration>,
     pub max_time: Option<Duration>,
     pub max_runs: Option<f64>,
+    /// Files to which the copies give other contents than the checkout has, or none.
+    pub rewritten: Vec<(String, Option<Vec<u8>>)>,
 }
 
 pub struct Bench<'a, 'e> {
@@ -74,6 +77,7 @@ pub struct Bench<'a, 'e> {
     pub suite: &'a Suite,
     pub driver: Choice,
     pub jobs: usize,
+    pub syntax: Syntax,
 }
 
 impl LabArgs {
@@ -97,6 +101,9 @@ impl LabArgs {
         let adds_jobs = plan.adds_jobs && plan.jobs.is_none() && !self.share_services;
         let workspace =
             Workspace::new(conventions(), jobs, if adds_jobs { SPARE_JOBS } else { 0 }, self.in_place, halt)?;
+        if !plan.rewritten.is_empty() {
+            workspace.rewrite(&plan.rewritten)?;
+        }
         let target = Target { arguments: self.arguments.clone(), ..plan.target.clone() };
         let driver = self.framework.choose(&target.paths);
         let options = Options {
@@ -130,7 +137,9 @@ impl LabArgs {
         let suite = masked_suite(&*runner);
         let replay = |replay| repro::command(replay, &lab);
         let engine = Engine::new(&workspace, &*runner, &suite, limits, display, &replay);
-        let result = engine.serve(|engine| work(Bench { engine, suite: &suite, driver, jobs: workspace.jobs() }));
+        let result = engine.serve(|engine| {
+            work(Bench { engine, suite: &suite, driver, jobs: workspace.jobs(), syntax: runner.syntax() })
+        });
         display.close();
         result.map(Some)
     }

@@ -9,7 +9,7 @@ use flakelab_diagnosis::shard::{Label, Part};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::hunt::reports::{self, ReportArgs};
+use super::hunt::reports::ReportArgs;
 use super::stress;
 use crate::exit::Exit;
 
@@ -59,10 +59,10 @@ impl Merge {
                 Err(UserError::new(cause, "Merge each kind by itself.").into())
             }
             (Some(_), None) => {
-                let sinks = self.reports.open()?;
+                self.reports.check()?;
                 let report = merge(hunts)?;
-                sinks.publish(&report, None)?;
-                Ok(reports::exit(&report))
+                self.reports.publish(&report, None)?;
+                Ok(self.reports.exit(&report))
             }
             (None, _) => stress::merge(stresses, self.output.as_deref(), self.reports.json),
         }

@@ -1,5 +1,7 @@
 //! One module for each command.
 
+mod accept;
+mod comment;
 mod history;
 mod hunt;
 mod lab;
@@ -25,6 +27,8 @@ pub enum Command {
     Repro(repro::Repro),
     /// Check whether a fix worked, by replaying what the last hunt found
     Verify(verify::Verify),
+    /// Stop failing hunts on a finding that you know about
+    Accept(accept::Accept),
     /// Run each test alone, many times
     Stress(stress::Stress),
     /// Join the reports of a hunt's or a stress run's shards
@@ -33,6 +37,8 @@ pub enum Command {
     Run(history::run::Run),
     /// Record reports that already exist
     Ingest(history::ingest::Ingest),
+    /// Put the report of a run or a hunt on its pull request
+    Comment(comment::Comment),
     /// List the flaky tests by cost, and the regressed ones
     Rank(history::rank::Rank),
     /// Show one test's history
@@ -59,6 +65,8 @@ impl Command {
             Self::Hunt(hunt) => return hunt.run(),
             Self::Repro(repro) => return repro.run(),
             Self::Verify(verify) => return verify.run(),
+            Self::Accept(command) => return command.run(),
+            Self::Comment(command) => return command.run(),
             Self::Stress(stress) => return stress.run(),
             Self::Merge(merge) => return merge.run(),
             Self::Run(command) => return command.run(),

@@ -66,6 +66,7 @@ impl Verify {
                         thorough: false,
                         dimensions: last.dimensions.clone(),
                         only: None,
+                        is_change: false,
                         shard: None,
                         reported: Vec::new(),
                         workers: DEFAULT_WORKERS,

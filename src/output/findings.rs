@@ -27,6 +27,9 @@ pub fn render(report: &Report, took: Option<Duration>) -> String {
         };
         let _ = writeln!(out, "\n{} {}", label.bold(), style(text::line(&headline(group))).bold());
         row(&mut out, "test", &first.test);
+        if !first.owners.is_empty() {
+            row(&mut out, "owners", &first.owners.join(" "));
+        }
         details(&mut out, &first.explanation);
         for also in &first.also {
             row(&mut out, "also", &format!("{}: {}", causes(also), also.summary));

@@ -13,6 +13,7 @@ mod leaks;
 mod outside;
 mod planted;
 mod project;
+mod pull_requests;
 mod reports;
 mod resume;
 mod root_causes;

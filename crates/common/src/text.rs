@@ -1,4 +1,4 @@
-//! Numbers in words.
+//! Numbers in words, and text within a limit.
 
 use std::time::Duration;
 
@@ -23,4 +23,15 @@ pub fn time(time: Duration) -> String {
         seconds @ 120..7200 => format!("{} min", (seconds + 30) / 60),
         seconds => format!("{:.1} h", seconds as f64 / 3600.0),
     }
+}
+
+/// Whole lines of it, in at most so many bytes. It says so if some are left out.
+pub fn cut_markdown(text: &str, most_bytes: usize) -> String {
+    const NOTE: &str = "\n\n_The rest is too long to show here. The job's log has it._\n";
+    if text.len() <= most_bytes {
+        return text.into();
+    }
+    let Some(room) = most_bytes.checked_sub(NOTE.len()) else { return String::new() };
+    let kept = &text[..text.floor_char_boundary(room)];
+    format!("{}{NOTE}", &kept[..kept.rfind('\n').unwrap_or(0)])
 }

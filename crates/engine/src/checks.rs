@@ -1,6 +1,7 @@
 //! Reads what a test checks from its source.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use flakelab_diagnosis::Test;
 use flakelab_diagnosis::verify::{Assertion, Checks};
@@ -19,6 +20,12 @@ pub struct Syntax {
     pub asserts: fn(Node, &str) -> bool,
     /// Whether nothing in it can fail the test.
     pub is_toothless: fn(Node, &str) -> bool,
+    /// How the names of its files end.
+    pub ending: &'static str,
+    /// The names by which a statement at the top of a file is used. None if it acts without being named.
+    pub defines: for<'s> fn(Node, &'s str) -> Option<Vec<&'s str>>,
+    /// Whether what the first file defines reaches the second without an import.
+    pub reaches: fn(&Path, &Path) -> bool,
 }
 
 /// None if the test is not defined in `source`.

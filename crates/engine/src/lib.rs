@@ -6,6 +6,7 @@ mod lab;
 pub mod process;
 mod runner;
 pub mod surroundings;
+pub mod touched;
 pub mod workspace;
 
 pub use lab::{Engine, Journal, Limits, Progress, Recorder, Replay, WorkQueue, masked_suite};

@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::quarantine::Entry;
-use crate::views::{Diagnosis, FailedRun, Ranking, Standing, TestHistory};
+use crate::views::{Diagnosis, FailedRun, Failure, Ranking, Standing, TestHistory, Triaged};
 use crate::{Receipt, Upload};
 
 /// One project's history, in a database or behind a server. A `test` is an id, or a part of one id.
@@ -14,6 +14,8 @@ pub trait History {
     fn diagnoses(&self) -> Result<Vec<Diagnosis>>;
     fn rank(&self, filter: &Filter) -> Result<Ranking>;
     fn show(&self, test: &str, filter: &Filter) -> Result<TestHistory>;
+    /// What the main branch knows of each failure of a run that has not been recorded yet.
+    fn triage(&self, failures: &[Failure]) -> Result<Vec<Triaged>>;
     /// The latest runs in which the noisiest `count` tests failed.
     fn failed_runs(&self, count: usize) -> Result<Vec<FailedRun>>;
     /// Quicker than `quarantined`, since it judges nothing.
@@ -46,4 +48,6 @@ pub struct Filter {
     pub all: bool,
     /// Only tests whose id holds this text, stable ones included.
     pub search: Option<String>,
+    /// Only the tests of this owner in CODEOWNERS.
+    pub owner: Option<String>,
 }

@@ -1,9 +1,13 @@
 //! What is recorded about a run. `run --save` writes an [`Upload`] as JSON, and a server takes one as JSON.
 
-use flakelab_reports::{Attempt, Report};
+use std::collections::BTreeMap;
+
+use flakelab_reports::{Attempt, Report, Status};
 use flakelab_secrets::{Kind, mask, mask_ids};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::views::Failure;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Upload {
@@ -14,6 +18,9 @@ pub struct Upload {
     #[serde(default)]
     pub commits: Vec<Commit>,
     pub reports: Vec<Evidence>,
+    /// Of each test that failed, if the checkout has a CODEOWNERS file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owners: BTreeMap<String, Vec<String>>,
 }
 
 /// Where a run came from. What is not known is empty.
@@ -95,13 +102,31 @@ impl Context {
     /// Stands for the branch of a commit that is not known to be on any. Git refuses it as a branch's name.
     pub const DETACHED: &str = "(no branch)";
     pub const USUAL_TRUNKS: [&str; 3] = ["main", "master", "trunk"];
+
+    pub(crate) fn environment_with(&self, own: Option<&str>) -> String {
+        [self.environment.as_str(), own.unwrap_or_default()].join("/").trim_matches('/').into()
+    }
 }
 
 impl Upload {
     pub const FORMAT: u32 = 1;
 
     pub fn new(context: Context, commits: Vec<Commit>, reports: Vec<Evidence>) -> Self {
-        Self { flakelab: Self::FORMAT, context, commits, reports }
+        Self { flakelab: Self::FORMAT, context, commits, reports, owners: BTreeMap::new() }
+    }
+
+    /// Each test that failed at least once, in each environment.
+    pub fn failures(&self) -> impl Iterator<Item = Failure> {
+        self.reports.iter().flat_map(|report| &report.results).filter_map(|result| {
+            let first = result.attempts.iter().find(|attempt| attempt.status == Status::Fail)?;
+            let has_passed = result.attempts.last().is_some_and(|last| last.status == Status::Pass);
+            Some(Failure {
+                test: result.test.clone(),
+                environment: self.context.environment_with(result.environment.as_deref()),
+                message: first.message.lines().next().unwrap_or_default().into(),
+                passed_on_retry: has_passed && !result.every_attempt_counts,
+            })
+        })
     }
 }
 

@@ -23,6 +23,16 @@ pub fn key(id: &str) -> String {
     )
 }
 
+/// A test covers its parametrised cases and its subtests, and nothing else.
+pub fn covers(test: &str, id: &str) -> bool {
+    let is_go_test = |name: &str| ["Test", "Example", "Fuzz"].iter().any(|kind| name.starts_with(kind));
+    let is_go = id.split_once("::").is_some_and(|(_, name)| is_go_test(name) && !name.contains(' '));
+    let is_pytest = id.contains(".py::");
+    key(id)
+        .strip_prefix(&key(test))
+        .is_some_and(|rest| rest.is_empty() || is_pytest && rest.starts_with('[') || is_go && rest.starts_with('/'))
+}
+
 /// The files of a checkout, for telling which of them a report means.
 #[derive(Default)]
 pub struct Checkout {

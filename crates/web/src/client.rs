@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use flakelab_common::UserError;
 use flakelab_history::quarantine::Entry;
-use flakelab_history::views::{Diagnosis, FailedRun, Ranking, Standing, TestHistory};
+use flakelab_history::views::{Diagnosis, FailedRun, Failure, Ranking, Standing, TestHistory, Triaged};
 use flakelab_history::{Filter, History, Receipt, Rewrite, Upload};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -129,6 +129,10 @@ impl History for Remote {
 
     fn show(&self, test: &str, filter: &Filter) -> Result<TestHistory> {
         self.get("test", &[serde_urlencoded::to_string([("test", test)])?, serde_urlencoded::to_string(filter)?])
+    }
+
+    fn triage(&self, failures: &[Failure]) -> Result<Vec<Triaged>> {
+        self.post("triage", failures)
     }
 
     fn failed_runs(&self, count: usize) -> Result<Vec<FailedRun>> {

@@ -12,8 +12,9 @@ use flakelab_secrets::{Kind, masked};
 use serde_json::json;
 
 use super::origin::add_loose_files;
-use super::{Access, HistoryArgs, RunArgs, outbox, repository};
+use super::{Access, HistoryArgs, RunArgs, outbox, repository, triage};
 use crate::exit::Exit;
+use crate::output::ci::CiArgs;
 use crate::output::{self, note, text};
 
 #[derive(Args)]
@@ -25,6 +26,8 @@ pub struct Ingest {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    ci: CiArgs,
+    #[command(flatten)]
     about: RunArgs,
     #[command(flatten)]
     history: HistoryArgs,
@@ -33,6 +36,7 @@ pub struct Ingest {
 impl Ingest {
     pub fn run(self) -> Result<Exit> {
         let repository = repository()?;
+        self.ci.check()?;
         let checkout = super::checkout(&repository);
         let (mut uploads, mut reports, mut started) = (Vec::new(), Vec::new(), None);
         let (mut errors, mut advice, mut cached) = (Vec::new(), BTreeSet::new(), 0);
@@ -64,20 +68,28 @@ impl Ingest {
         }
 
         let history = self.history.open(&repository, Access::Write)?;
+        // Of a pile of runs, only the latest is news.
+        let run_of = |upload: &Upload| (upload.context.commit.clone(), upload.context.run_id.clone());
+        let last = uploads.iter().max_by_key(|upload| upload.context.at).map(run_of);
+        let (mut latest, earlier): (Vec<_>, Vec<_>) = uploads.into_iter().partition(|it| Some(run_of(it)) == last);
         let mut receipt = Receipt::default();
-        for upload in &uploads {
-            receipt += history.record(upload)?;
-        }
+        let mut record =
+            |uploads: &[Upload]| uploads.iter().try_for_each(|it| history.record(it).map(|new| receipt += new));
+        record(&earlier)?;
+        let triage = |upload: &mut Upload| triage::triage(upload, Some(&*history), &repository);
+        let mut failures: Vec<_> = latest.iter_mut().flat_map(triage).collect();
+        record(&latest)?;
         outbox::send(&self.history, &repository, &*history);
 
         errors.iter().for_each(|error| note(format!("An error outside any test: {}", text::line(error))));
         advice.iter().for_each(|how| {
             note(format!("This format can show a test that passed on a retry as a plain pass; {how}."))
         });
+        triage::publish(&mut failures, &errors, &self.ci, self.json, &repository)?;
         if self.json {
             let Receipt { reports, duplicates, results } = receipt;
             output::json(
-                &json!({ "schema": 1, "reports": reports, "duplicates": duplicates, "results": results, "cached": cached, "errors": errors }),
+                &json!({ "schema": 1, "reports": reports, "duplicates": duplicates, "results": results, "cached": cached, "errors": errors, "failures": failures }),
             )?;
         } else {
             let left_out =

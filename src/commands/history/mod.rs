@@ -9,6 +9,7 @@ pub mod rank;
 pub mod run;
 pub mod serve;
 pub mod show;
+mod triage;
 pub mod upkeep;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use flakelab_common::UserError;
-use flakelab_history::context::Repository;
+use flakelab_history::context::{Owners, Repository};
 use flakelab_history::{Filter, History, Local, Store};
 use flakelab_reports::identity::Checkout;
 use flakelab_secrets::{Kind, masked};
@@ -84,7 +85,12 @@ impl HistoryArgs {
         if let Some(url) = self.server() {
             return Ok(Box::new(Remote::new(url, token(), self.project.clone())?));
         }
-        Ok(Box::new(Local::new(self.store(repository, access)?, self.project(), self.quarantine_file(repository))))
+        Ok(Box::new(self.local(repository, access)?))
+    }
+
+    fn local(&self, repository: &Repository, access: Access) -> Result<Local> {
+        let history = Local::new(self.store(repository, access)?, self.project(), self.quarantine_file(repository));
+        Ok(history.with_owners(Owners::of(repository)))
     }
 
     fn store(&self, repository: &Repository, access: Access) -> Result<Store> {
@@ -184,7 +190,7 @@ fn span(text: &str) -> Result<Span, &'static str> {
 }
 
 /// A test that is named by a file below the working directory gets that file's path from the root.
-fn from_root(repository: &Repository, test: &str) -> String {
+pub fn from_root(repository: &Repository, test: &str) -> String {
     let test = &masked(test, Kind::Id);
     let (file, name) = test.split_once("::").unwrap_or_default();
     let file = repository.relative(Path::new(file)).filter(|_| Path::new(file).is_file());

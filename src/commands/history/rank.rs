@@ -20,6 +20,12 @@ pub struct Rank {
     /// How many tests of each kind to print. --json and --all have them all
     #[arg(long, value_name = "N", default_value_t = 30)]
     limit: usize,
+    /// Only the tests of this owner in CODEOWNERS
+    #[arg(long, value_name = "OWNER")]
+    owner: Option<String>,
+    /// Exit 1 if a test has one of these labels, even in quarantine
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = label)]
+    fail_on: Vec<Label>,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -31,8 +37,11 @@ pub struct Rank {
 
 impl Rank {
     pub fn run(self) -> Result<Exit> {
-        let ranking =
-            self.history.open(&repository()?, Access::Read)?.rank(&Filter { all: self.all, ..self.filter.filter() })?;
+        let ranking = self.history.open(&repository()?, Access::Read)?.rank(&Filter {
+            all: self.all,
+            owner: self.owner.clone(),
+            ..self.filter.filter()
+        })?;
         if self.json {
             output::json(&ranking)?;
         } else if ranking.runs == 0 && ranking.others.is_empty() && self.filter.filter() == Filter::default() {
@@ -46,8 +55,13 @@ impl Rank {
         } else {
             output::print(render(&ranking, if self.all { usize::MAX } else { self.limit }));
         }
-        Ok(Exit::Clean)
+        Ok(Exit::of(self.fail_on.iter().any(|&label| !ranking.labelled(label).is_empty()), true))
     }
+}
+
+fn label(name: &str) -> Result<Label, &'static str> {
+    let is_named = |label: &Label| *label < Label::Stable && label.to_string().eq_ignore_ascii_case(name);
+    Label::VARIANTS.iter().copied().find(is_named).ok_or("expected flaky, regressed, failing or diagnosed")
 }
 
 fn render(ranking: &Ranking, limit: usize) -> String {
@@ -121,6 +135,7 @@ fn remarks(test: &Ranked) -> String {
     place
         .into_iter()
         .chain(diagnosis)
+        .chain(test.owners.iter().cloned())
         .chain(test.quarantined.then(|| "quarantined".into()))
         .collect::<Vec<_>>()
         .join(", ")

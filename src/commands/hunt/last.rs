@@ -1,4 +1,4 @@
-//! What `verify` needs from the last hunt.
+//! What `verify` and `accept` need from the last hunt.
 
 use std::io;
 use std::num::NonZero;
@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use flakelab_common::UserError;
 use flakelab_common::files::write_atomically;
-use flakelab_diagnosis::Dimension;
 use flakelab_diagnosis::verify::Triggered;
+use flakelab_diagnosis::{Cause, Dimension};
 use flakelab_secrets::{Kind, masked};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
@@ -36,6 +36,28 @@ pub struct LastHunt {
     pub tests: Vec<Triggered>,
     #[serde(default)]
     pub inconclusive: Vec<String>,
+    /// For `accept`.
+    #[serde(default)]
+    pub found: Vec<Found>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Found {
+    /// How the test is named from the working directory.
+    pub selector: String,
+    pub function: String,
+    /// The first of each explanation.
+    pub causes: Vec<Cause>,
+}
+
+impl Found {
+    pub fn is_meant_by(&self, query: &str) -> bool {
+        let query = query.trim().trim_start_matches("./");
+        let is_whole = query.contains("::");
+        [&self.selector, &self.function]
+            .iter()
+            .any(|name| if is_whole { name.ends_with(query) } else { name.contains(query) })
+    }
 }
 
 fn every_dimension() -> Vec<Dimension> {

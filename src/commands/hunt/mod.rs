@@ -1,3 +1,6 @@
+pub mod accepted;
+mod changed;
+mod keep;
 pub mod last;
 mod reported;
 pub mod reports;
@@ -15,10 +18,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use flakelab_common::UserError;
 use flakelab_common::digest;
 use flakelab_diagnosis::hunt::{Options, ReportedRun, hunt};
-use flakelab_diagnosis::report::{Finding, Report, Verdict};
+use flakelab_diagnosis::report::Report;
 use flakelab_diagnosis::shard::layout;
 use flakelab_diagnosis::verify::Triggered;
-use flakelab_diagnosis::{Cause, Dimension, Lab, Suite, Test, TestId};
+use flakelab_diagnosis::{Dimension, Lab, Stop, Suite, Test, TestId};
 use flakelab_engine::{Target, is_installed};
 use flakelab_history::context::fingerprint;
 use flakelab_history::views::FailedRun;
@@ -27,16 +30,16 @@ use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use self::last::LastHunt;
+use self::accepted::Accepted;
+use self::changed::Change;
 use self::reports::ReportArgs;
 use self::resume::{Beginning, Request};
-use super::history::diagnoses::News;
 use super::history::{self, Access, HistoryArgs};
 use super::lab::{self, Bench, LabArgs, Plan};
 use super::shard::{self, ShardArgs};
 use crate::exit::Exit;
 use crate::output::progress::Display;
-use crate::{output, settings};
+use crate::settings;
 
 pub const DEFAULT_WORKERS: u32 = 2;
 
@@ -81,6 +84,12 @@ struct Scope {
     /// Diagnose the N noisiest tests in the history, starting from the orders in which they failed
     #[arg(long, value_name = "N", conflicts_with = "from")]
     top: Option<NonZero<u8>>,
+    /// Judge only what this change brings: the tests that it adds or touches, and what those do to the others
+    /// [default BASE: the pull request's target, or the main branch]
+    #[arg(long, value_name = "BASE", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["only", "from", "top", "shard"])]
+    #[serde(default)]
+    changed: Option<String>,
     /// Spend a few runs of the suite (the default)
     #[arg(long, overrides_with = "thorough")]
     fast: bool,
@@ -108,7 +117,7 @@ fn dimension() -> impl TypedValueParser<Value = Dimension> {
 
 impl Scope {
     fn names_tests(&self) -> bool {
-        !self.only.is_empty() || !self.from.is_empty() || self.top.is_some()
+        !self.only.is_empty() || !self.from.is_empty() || self.top.is_some() || self.changed.is_some()
     }
 
     fn dimensions(&self) -> Vec<Dimension> {
@@ -119,7 +128,7 @@ impl Scope {
 
 impl Hunt {
     pub fn run(self) -> Result<Exit> {
-        let sinks = self.reports.open()?;
+        self.reports.check()?;
         let shard = self.shard.resolve(self.resume || self.scope.names_tests())?;
         let mut request = Request { scope: self.scope.clone(), lab: self.lab.concealed(), shard };
         mask_ids(&mut request.scope.only);
@@ -132,15 +141,28 @@ impl Hunt {
         request.scope.seed = Some(shard::seed(request.scope.seed, request.shard, &code));
 
         let elsewhere = self.failed_runs(&request.scope)?;
-        let display = Display::new("Collecting tests", self.lab.verbose);
-        let hunted =
-            self.lab.clone().or_as_in(&request.lab)?.with_engine(self.plan(&request.scope), &display, |bench| {
-                hunt_in(bench, &request, code, resumed, &elsewhere)
-            })?;
-        let Some((hunted, stop)) = hunted else { return Ok(Exit::Interrupted) };
-        let report = self.remember(&request, hunted);
-        sinks.publish(&report, Some(began.elapsed()))?;
-        Ok(lab::exit(stop, reports::exit(&report)))
+        let repository = history::repository()?;
+        let accepted = Accepted::read(&repository)?;
+        let change = request.scope.changed.as_ref().map(|base| Change::find(&repository, base)).transpose()?;
+        if let Some(change) = change.as_ref().filter(|change| change.is_empty()) {
+            self.reports.publish(&change.empty_report(&[]), Some(began.elapsed()))?;
+            return Ok(Exit::Clean);
+        }
+        let (display, lab) =
+            (Display::new("Collecting tests", self.lab.verbose), self.lab.clone().or_as_in(&request.lab)?);
+        let hunted = lab.with_engine(self.plan(&request.scope), &display, |bench| {
+            hunt_in(bench, change.as_ref(), &request, code, resumed, &elsewhere)
+        })?;
+        let Some((mut hunted, stop)) = hunted else { return Ok(Exit::Interrupted) };
+        hunted.add_owners(&repository);
+        self.keep(&request, &hunted);
+        if let Some((change, touched)) = change.zip(hunted.judged.as_ref()).filter(|_| stop != Some(Stop::Interrupted))
+        {
+            change.blame(&mut hunted.report, touched, &lab, self.plan(&request.scope), hunted.options.clone())?;
+        }
+        hunted.excuse(&accepted, &repository);
+        self.reports.publish(&hunted.report, Some(began.elapsed()))?;
+        Ok(lab::exit(stop, self.reports.exit(&hunted.report)))
     }
 
     fn plan(&self, scope: &Scope) -> Plan {
@@ -159,6 +181,7 @@ impl Hunt {
             timeout: scope.timeout,
             max_time: self.max_time,
             max_runs: self.max_runs.map(|runs| runs.get().into()),
+            rewritten: Vec::new(),
         }
     }
 
@@ -188,51 +211,6 @@ impl Hunt {
         };
         if runs.iter().all(|run| run.failures.is_empty()) { Err(nothing.into()) } else { Ok(runs) }
     }
-
-    fn remember(
-        &self,
-        Request { scope, lab, .. }: &Request,
-        Hunted { report, judged, triggered, selectors, sound }: Hunted,
-    ) -> Report {
-        // A hunt that was cut short must not replace a diagnosis with "unfinished".
-        let findings =
-            report.findings.iter().filter(|finding| report.complete || finding.verdict != Verdict::Inconclusive);
-        if !lab.show_secrets {
-            let findings: Vec<_> =
-                findings.map(|finding| (selectors[&finding.test].clone(), finding.clone())).collect();
-            let was_tried = |old: &Finding| {
-                let mut causes = old.explanations().flat_map(|it| &it.causes);
-                let is_varied = |dimension| {
-                    scope.dimensions().contains(&dimension) && report.skipped.iter().all(|it| it.dimension != dimension)
-                };
-                causes.all(|&cause| {
-                    (cause != Cause::Repeat || scope.thorough)
-                        && is_varied(cause.dimension())
-                })
-            };
-            self.history.remember("hunt", News { findings: &findings, cleared: &sound, was_tried: Some(&was_tried) });
-        }
-
-        let inconclusive = report.findings.iter().filter(|finding| finding.verdict == Verdict::Inconclusive);
-        let mut stored = LastHunt {
-            format: last::FORMAT,
-            lab: lab.clone(),
-            paths: scope.paths.clone(),
-            dimensions: scope.dimensions(),
-            seed: report.seed,
-            jobs: self.jobs,
-            timeout: scope.timeout,
-            tests: triggered,
-            inconclusive: inconclusive.map(|finding| finding.test.clone()).collect(),
-        };
-        if let Ok(earlier) = LastHunt::load() {
-            stored.keep_from(earlier, |test| report.complete && judged.as_ref().is_none_or(|it| it.contains(test)));
-        }
-        if let Err(error) = stored.save() {
-            output::note(format!("The findings could not be stored for `flakelab verify`: {error}"));
-        }
-        report
-    }
 }
 
 struct Hunted {
@@ -244,17 +222,20 @@ struct Hunted {
     selectors: HashMap<String, String>,
     /// Likewise, the tests that passed throughout.
     sound: Vec<String>,
+    options: Options,
 }
 
 fn hunt_in(
-    Bench { engine, suite, driver, jobs }: Bench,
+    Bench { engine, suite, driver, jobs, syntax }: Bench,
+    change: Option<&Change>,
     request: &Request,
     code: String,
     resumed: Option<Beginning>,
     elsewhere: &[FailedRun],
 ) -> Result<Hunted> {
     let (scope, reported) = (&request.scope, reported::resolve(suite, &*driver, elsewhere)?);
-    let only = lab::find_all(suite, &scope.only)?.or_else(|| failed_in(&reported));
+    let touched = change.map(|change| change.touched(&syntax, suite)).transpose()?;
+    let only = touched.or(lab::find_all(suite, &scope.only)?).or_else(|| failed_in(&reported));
     // A test's parameters may differ in every process.
     let tests = digest(suite.tests.iter().map(Test::function));
     let mut suite = Cow::Borrowed(suite);
@@ -278,6 +259,7 @@ fn hunt_in(
         thorough: scope.thorough && !scope.fast,
         dimensions: scope.dimensions(),
         only,
+        is_change: change.is_some(),
         shard: request.shard,
         reported,
         workers: scope.workers.unwrap_or(DEFAULT_WORKERS),
@@ -295,7 +277,11 @@ fn hunt_in(
     let shard = request.shard.map(|it| shard::label(it, &beginning.code, selection));
     let is_partial = options.only.is_some() || options.shard.is_some();
     let judged = is_partial.then(|| suite.names(&options.judged(&suite)).into_iter().collect());
-    let report = Report { shard, ..hunt(engine, &suite, &options) };
+    let report = match change.zip(options.only.as_ref()) {
+        Some((change, touched)) if touched.is_empty() => change.empty_report(&suite.uncollected),
+        Some((change, touched)) => Report { change: change.summary(touched.len()), ..hunt(engine, &suite, &options) },
+        None => Report { shard, ..hunt(engine, &suite, &options) },
+    };
     let ids: HashMap<_, _> = suite.ids().map(|id| (&suite.tests[id].name, id)).collect();
     let triggered = report.findings.iter().filter_map(|finding| {
         let triggers: Vec<_> = finding.explanations().filter_map(|it| it.trigger.clone()).collect();
@@ -304,7 +290,7 @@ fn hunt_in(
     });
     let selectors = report.findings.iter().map(|it| (it.test.clone(), suite.tests[ids[&it.test]].selector())).collect();
     let sound = report.sound.iter().map(|&test| suite.tests[test].selector()).collect();
-    Ok(Hunted { triggered: triggered.collect(), report, judged, selectors, sound })
+    Ok(Hunted { triggered: triggered.collect(), report, judged, selectors, sound, options })
 }
 
 fn failed_in(reported: &[ReportedRun]) -> Option<Vec<TestId>> {

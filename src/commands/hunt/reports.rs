@@ -1,17 +1,16 @@
 //! Where a hunt's report goes.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Args;
-use flakelab_common::files::write_atomically;
+use clap::{Args, ValueEnum};
+use flakelab_common::files::{cannot_write, open_to_append, write_atomically};
 use flakelab_diagnosis::report::Report;
 
 use crate::exit::Exit;
-use crate::output::{self, ci, findings};
+use crate::output::ci::{self, CiArgs};
+use crate::output::{self, findings};
 
 #[derive(Args)]
 #[command(next_help_heading = "Reports")]
@@ -19,61 +18,63 @@ pub struct ReportArgs {
     /// Print one JSON document; `flakelab schema` describes a hunt's
     #[arg(long)]
     pub json: bool,
-    /// Append a Markdown report to this file, such as $GITHUB_STEP_SUMMARY
-    #[arg(long, value_name = "FILE")]
-    markdown: Option<PathBuf>,
     /// Write the findings and their evidence as one web page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Print a GitHub annotation at each finding's test [default: in GitHub Actions]
-    #[arg(long)]
-    annotations: bool,
+    /// The verdicts that fail a hunt
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_value = "flaky,inconclusive")]
+    fail_on: Vec<Failing>,
+    #[command(flatten)]
+    ci: CiArgs,
 }
 
-pub struct ReportSinks<'a> {
-    args: &'a ReportArgs,
-    markdown: Option<File>,
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Failing {
+    Flaky,
+    #[value(alias = "environment_dependent")]
+    EnvironmentDependent,
+    #[value(aliases = ["deterministic_fail", "deterministic-fail"])]
+    Broken,
+    Inconclusive,
+    #[value(alias = "never")]
+    None,
 }
 
 impl ReportArgs {
     /// Done first, so that a bad path does not cost a whole hunt.
-    pub fn open(&self) -> Result<ReportSinks<'_>> {
-        self.html.as_deref().map(flakelab_common::files::open_to_append).transpose()?;
-        Ok(ReportSinks {
-            args: self,
-            markdown: self.markdown.as_deref().map(flakelab_common::files::open_to_append).transpose()?,
-        })
+    pub fn check(&self) -> Result<()> {
+        self.html.as_deref().map(open_to_append).transpose()?;
+        Ok(self.ci.check()?)
     }
-}
 
-impl ReportSinks<'_> {
     /// `took` is None if the hunt did not run here.
-    pub fn publish(self, report: &Report, took: Option<Duration>) -> Result<()> {
-        let args = self.args;
-        if args.json {
+    pub fn publish(&self, report: &Report, took: Option<Duration>) -> Result<()> {
+        if self.json {
             output::json(report)?;
         } else {
             output::print(findings::render(report, took));
         }
         // A shard's findings are annotated when they are merged.
         let is_whole = report.shard.as_ref().is_none_or(|label| label.shard.count == 1);
-        if args.annotations || is_whole && std::env::var("GITHUB_ACTIONS").as_deref() == Ok("true") {
-            // GitHub reads both streams, and the JSON document must have one to itself.
-            let annotations = ci::annotations(report);
-            if args.json { output::note(annotations.trim_end()) } else { output::print(annotations) }
-        }
-        if let Some((mut file, path)) = self.markdown.zip(args.markdown.as_ref()) {
-            file.write_all(ci::markdown(report).as_bytes())
-                .map_err(|error| flakelab_common::files::cannot_write(path, &error))?;
-        }
-        if let Some(path) = &args.html {
+        self.ci.annotate(is_whole, self.json, || ci::hunt::annotations(report));
+        self.ci.write("hunt", || ci::hunt::markdown(report))?;
+        if let Some(path) = &self.html {
             write_atomically(path, flakelab_web::hunt_page(report).as_bytes())
-                .map_err(|error| flakelab_common::files::cannot_write(path, &error))?;
+                .map_err(|error| cannot_write(path, &error))?;
         }
         Ok(())
     }
-}
 
-pub fn exit(report: &Report) -> Exit {
-    Exit::of(report.verdicts.flaky > 0, report.is_conclusive())
+    pub fn exit(&self, report: &Report) -> Exit {
+        let (verdicts, fails) = (&report.verdicts, |(verdict, count)| count > 0 && self.fail_on.contains(&verdict));
+        let found = [
+            (Failing::Flaky, verdicts.flaky),
+            (Failing::EnvironmentDependent, verdicts.environment_dependent),
+            (Failing::Broken, verdicts.deterministic_fail),
+        ];
+        Exit::of(
+            found.into_iter().any(fails),
+            report.is_whole() && !fails((Failing::Inconclusive, verdicts.inconclusive)),
+        )
+    }
 }

@@ -166,7 +166,7 @@ impl Stress {
     }
 
     fn stress(&self, label: Option<Label>, bench: Bench, stored: Option<Stored>, display: &Display) -> Result<Shown> {
-        let (Bench { engine, suite, driver, jobs }, shard) = (bench, label.as_ref().map(|label| label.shard));
+        let (Bench { engine, suite, driver, jobs, .. }, shard) = (bench, label.as_ref().map(|label| label.shard));
         // Shards share out the tests, or else the runs of the few that are named.
         let (of_tests, of_runs) = if self.only.is_empty() { (shard, None) } else { (None, shard) };
         let request = Request {

@@ -50,6 +50,7 @@ impl Shown {
             Some((
                 row.id(),
                 Finding {
+                    owners: Vec::new(),
                     test: row.id(),
                     function: row.id(),
                     file: None,

@@ -75,7 +75,7 @@ impl Drop for Server {
 const JSON: &str = "Content-Type: application/json";
 const FORM: &str = "Content-Type: application/x-www-form-urlencoded";
 /// Each guarded route with the scope that it needs, and a request that works.
-const ROUTES: [(&str, &str, &str, &str); 20] = [
+const ROUTES: [(&str, &str, &str, &str); 21] = [
     ("read", "GET /?", JSON, ""),
     ("read", "GET /test?test=secret", JSON, ""),
     ("read", "GET /runs?", JSON, ""),
@@ -87,6 +87,7 @@ const ROUTES: [(&str, &str, &str, &str); 20] = [
     ("read", "GET /api/v1/runs/1?", JSON, ""),
     ("read", "GET /api/v1/failed-runs?count=1", JSON, ""),
     ("read", "GET /api/v1/quarantine?", JSON, ""),
+    ("read", "POST /api/v1/triage?", JSON, r#"[{"test":"A::a"}]"#),
     ("ingest", "POST /api/v1/runs?", JSON, r#"{"flakelab":1,"context":{},"reports":[]}"#),
     ("ingest", "POST /api/v1/diagnoses?", JSON, "[]"),
     ("admin", "POST /api/v1/quarantine?", JSON, r#"{"test":"secret"}"#),

@@ -80,7 +80,7 @@ fn two_busy_servers_repeat_nothing() {
     (0..100).for_each(|nth| client.write(&format!("{nth}.xml"), &junit(&format!("t{nth}=FP"))));
     let upload = |start, url| format!("seq {start} 2 99 | xargs -P 2 -I N flakelab ingest N.xml --commit c --db {url}");
     let mut uploads = client
-        .command(&format!("({} & {}; wait) >/dev/null", upload(0, &first.url), upload(1, &second.url)))
+        .command(&format!("({} & {}; wait) >/dev/null 2>&1", upload(0, &first.url), upload(1, &second.url)))
         .spawn()
         .unwrap();
     let count = |post: &str| {
@@ -124,4 +124,20 @@ fn a_restart_during_a_slow_post_loses_nothing() {
     let _restarted = beside(&stopped, &hook.flag);
     let post = hook.next();
     assert!(post.contains("Cart::b") && !post.contains("Cart::a"), "{post}");
+}
+
+#[test]
+fn an_owner_s_webhook_and_filter_have_only_that_owner_s_tests() {
+    let (all, own) = (Webhook::start(), Webhook::start());
+    let server =
+        Server::start(Project::new(&[]), &format!("{} {}", all.flag, own.flag.replace("http", "@shop/pay=http")));
+    let client = Project::new(&[("CODEOWNERS", "/src/shop/ @shop/pay"), ("src/shop/Cart.java", "")]);
+    client.write("../other.xml", &junit("b=FP").replace("shop.Cart", "Other"));
+    client.commit("one");
+    client.ingest("a=FP", &format!("../other.xml --db {}", server.url));
+    assert!(all.next().contains("Other::b"));
+    let post = own.next();
+    assert!(post.contains("Cart::a") && post.contains("(`@shop/pay`)") && !post.contains("Other"), "{post}");
+    let (_, page) = server.ask("GET /?owner=@shop/pay", &[], "");
+    assert!(page.contains("shop.Cart") && !page.contains("Other"), "{page}");
 }

@@ -66,15 +66,19 @@ async fn search(session: &Session<'_>) -> Ending {
     prove::check_broken(session).await;
 
     // No test is called broken before this has failed to make it pass.
-    let broken = concluded(session, |found| matches!(found, Conclusion::AlwaysFails { .. }));
+    let mut broken = concluded(session, |found| matches!(found, Conclusion::AlwaysFails { .. }));
+    broken.retain(|&test| session.is_judged(test));
     let mut still_broken = scan::look_harder(session, broken).await;
     session.conclusions.borrow_mut().retain(|test, found| match found {
-        Conclusion::AlwaysFails { tried, .. } => still_broken.remove(test).map(|more| *tried = more).is_some(),
+        Conclusion::AlwaysFails { tried, .. } if session.is_judged(*test) => {
+            still_broken.remove(test).map(|more| *tried = more).is_some()
+        }
         _ => true,
     });
     triage.run().await;
 
-    let doubted = concluded(session, Conclusion::may_be_the_forks_doing);
+    let mut doubted = concluded(session, Conclusion::may_be_the_forks_doing);
+    doubted.retain(|&test| session.is_judged(test));
     if session.forks && scan::forks_disagree(session, doubted).await { Ending::ForksDisagree } else { Ending::Done }
 }
 

@@ -14,6 +14,8 @@ pub struct Options {
     pub dimensions: Vec<Dimension>,
     /// Diagnose only these tests. The others still run, as possible culprits.
     pub only: Option<Vec<TestId>>,
+    /// `only` has the tests that a change touches. The others run once, after those, and are looked into if they fail.
+    pub is_change: bool,
     /// Diagnose only this share of the tests.
     pub shard: Option<Shard>,
     pub reported: Vec<ReportedRun>,
@@ -50,7 +52,7 @@ pub struct Effort {
 }
 
 impl Options {
-    /// The tests that get a verdict.
+    /// The tests that scans are aimed at.
     pub fn judged(&self, suite: &Suite) -> Vec<TestId> {
         match &self.only {
             Some(only) => self.shard.unwrap_or(Shard::WHOLE).deal_by(only.clone(), |&test| test),
@@ -74,8 +76,13 @@ impl Options {
             cases: 4,
             is_exhaustive: false,
         };
-        let deep = Effort { ends_when_explained: self.only.is_some(), random_seeds: 2_000, cases: usize::MAX, ..usual };
-        match (self.thorough, &self.only) {
+        let deep = Effort {
+            ends_when_explained: self.only.is_some() && !self.is_change,
+            random_seeds: 2_000,
+            cases: usize::MAX,
+            ..usual
+        };
+        match (self.thorough, self.only.as_ref().filter(|_| !self.is_change)) {
             (true, _) => Effort { scale: 20, sweeps: 16, whole_sweeps: 16, is_exhaustive: true, ..deep },
             (false, Some(_)) => Effort { scale: 4, whole_sweeps: 4, ..deep },
             (false, None) => usual,

@@ -24,13 +24,18 @@ pub fn report(session: &Session, complete: bool) -> Report {
         }
     }
     let unrepeated = conclusions.iter().filter(|(_, found)| matches!(found, Conclusion::Unrepeated));
-    let scanned: Vec<_> = session.judged.iter().filter(|&&test| results.has_run(test)).collect();
+    let scanned: Vec<_> = session.answerable.iter().filter(|&&test| results.has_run(test)).collect();
     let (scans, mut units) = (results.scans(), HashSet::new());
     let mut report = Report {
         schema: SCHEMA,
         seed: session.options.seed,
         complete,
-        tests: session.options.only.as_ref().map_or(session.suite.tests.len(), Vec::len),
+        tests: session
+            .options
+            .only
+            .as_ref()
+            .filter(|_| !session.options.is_change)
+            .map_or(session.suite.tests.len(), Vec::len),
         skipped_tests: scanned
             .iter()
             .filter(|&&&test| results.tally(test).runs == 0 && !conclusions.contains_key(&test))
@@ -46,6 +51,6 @@ pub fn report(session: &Session, complete: bool) -> Report {
     let is_sound = |test: &usize| matches!(conclusions.get(test), None | Some(Conclusion::Cleared));
     report.sound =
         session.judged.iter().copied().filter(|it| complete && results.tally(*it).runs > 0 && is_sound(it)).collect();
-    report.sum_up(scanned.len(), session.judged.len());
+    report.sum_up(scanned.len(), session.answerable.len());
     report
 }

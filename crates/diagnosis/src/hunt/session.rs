@@ -29,6 +29,8 @@ pub struct Session<'a> {
     pub options: &'a Options,
     /// In the order of the suite.
     pub judged: Vec<TestId>,
+    /// Those that get a verdict: the judged ones, or all around a change.
+    pub answerable: Vec<TestId>,
     pub suspects: Range<TestId>,
     pub effort: Effort,
     /// False also once a forked trial and a fresh process have disagreed.
@@ -75,6 +77,7 @@ impl<'a> Session<'a> {
             queue: Queue::new(lab),
             suite,
             options,
+            answerable: if options.is_change { suite.ids().collect() } else { judged.clone() },
             judged,
             suspects: options.suspects(suite),
             effort: options.effort(),
@@ -160,16 +163,21 @@ impl<'a> Session<'a> {
         self.judged.binary_search(&test).is_ok()
     }
 
+    /// The tests that sweeps put in new orders.
+    pub fn swept(&self) -> Vec<TestId> {
+        if self.options.is_change { self.judged.clone() } else { self.suspects.clone().collect() }
+    }
+
     pub fn judged_with(&self, is_seen: impl Fn(&Observations) -> bool) -> Vec<TestId> {
         self.judged.iter().copied().filter(|&test| is_seen(&self.observed(test))).collect()
     }
 
     fn is_candidate(&self, test: TestId) -> bool {
-        self.results.tally(test).failures > 0 && self.is_judged(test)
+        self.results.tally(test).failures > 0 && self.answerable.binary_search(&test).is_ok()
     }
 
     pub fn candidates(&self) -> Vec<TestId> {
-        self.judged.iter().copied().filter(|&test| self.is_candidate(test)).collect()
+        self.answerable.iter().copied().filter(|&test| self.is_candidate(test)).collect()
     }
 
     pub fn observed(&self, test: TestId) -> Rc<Observations> {

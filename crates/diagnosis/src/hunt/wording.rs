@@ -58,7 +58,7 @@ pub fn finding(session: &Session, test: TestId, conclusion: &Conclusion) -> Opti
     };
     let test = &session.suite.tests[test];
     let (function, file, line) = (test.function().into(), test.file().cloned(), test.line());
-    Some(Finding { test: test.name.clone(), function, file, line, verdict, explanation, also })
+    Some(Finding { test: test.name.clone(), function, file, line, owners: Vec::new(), verdict, explanation, also })
 }
 
 fn doubt(session: &Session, test: TestId, why: Doubt) -> (String, String) {

@@ -18,9 +18,10 @@ pub fn merge(mut parts: Vec<Part<Report>>) -> Result<Report, UserError> {
         report.untried.into_iter().for_each(|untried| add_up(&mut merged.untried, untried));
         merged.unrepeated.extend(report.unrepeated);
         merged.findings.extend(report.findings);
+        merged.excused.extend(report.excused);
+        merged.no_longer_found.extend(report.no_longer_found);
     }
-    let scanned = merged.verdicts.deterministic_pass + merged.findings.len();
-    merged.sum_up(scanned, merged.tests);
+    merged.sum_up(merged.scanned(), merged.tests);
     Ok(merged)
 }
 

@@ -54,12 +54,55 @@ pub struct Report {
     pub root_causes: Vec<RootCause>,
     /// Every test that is not `deterministic_pass`, the most pressing first.
     pub findings: Vec<Finding>,
+    /// With `--changed`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<ChangeSummary>,
+    /// Findings that do not count, and are in none of the lists and totals above.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excused: Vec<Excused>,
+    /// Accepted findings whose tests passed throughout.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub no_longer_found: Vec<String>,
     /// The tests that ran and passed throughout, if the hunt is complete.
     #[serde(skip)]
     pub sound: Vec<TestId>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ChangeSummary {
+    /// The commit that it starts from.
+    pub base: String,
+    /// How many tests it adds or touches. The others ran after those, and got no scans of their own.
+    pub tests: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Excused {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub excuse: Excuse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Excuse {
+    /// By `flakelab accept`.
+    Accepted,
+    /// The change did not bring it, or was not shown to.
+    NotFromTheChange,
+}
+
 impl Report {
+    pub fn excuse(&mut self, excuse: Excuse, applies: impl Fn(&Finding) -> bool) {
+        let scanned = self.scanned();
+        self.excused.extend(self.findings.extract_if(.., |it| applies(it)).map(|finding| Excused { finding, excuse }));
+        self.sum_up(scanned, scanned + self.unscanned);
+    }
+
+    fn scanned(&self) -> usize {
+        self.verdicts.deterministic_pass + self.findings.len() + self.excused.len()
+    }
+
     pub fn passed(&self) -> usize {
         self.verdicts.deterministic_pass.saturating_sub(self.skipped_tests)
     }
@@ -67,12 +110,13 @@ impl Report {
     /// Whether there are tests, and not one of them ever passed, as when a database is down.
     pub fn none_passed(&self) -> bool {
         let Verdicts { deterministic_fail, flaky, environment_dependent, .. } = self.verdicts;
-        deterministic_fail + self.skipped_tests > 0 && self.passed() + flaky + environment_dependent == 0
+        deterministic_fail + self.skipped_tests > 0
+            && self.passed() + flaky + environment_dependent + self.excused.len() == 0
     }
 
-    /// Whether finding nothing flaky would be worth anything.
-    pub fn is_conclusive(&self) -> bool {
-        let has_gaps = self.unscanned + self.verdicts.inconclusive + self.uncollected.len() + self.errors.len() > 0;
+    /// Whether every test was looked at.
+    pub fn is_whole(&self) -> bool {
+        let has_gaps = self.unscanned + self.uncollected.len() + self.errors.len() > 0;
         self.complete && !has_gaps && !self.none_passed()
     }
 
@@ -95,7 +139,7 @@ impl Report {
         self.root_causes = self.groups().filter_map(RootCause::of).collect();
         let count = |verdict| self.findings.iter().filter(|finding| finding.verdict == verdict).count();
         self.verdicts = Verdicts {
-            deterministic_pass: scanned - self.findings.len(),
+            deterministic_pass: scanned - self.findings.len() - self.excused.len(),
             deterministic_fail: count(Verdict::DeterministicFail),
             flaky: count(Verdict::Flaky),
             environment_dependent: count(Verdict::EnvironmentDependent),
@@ -175,6 +219,9 @@ pub struct Finding {
     pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// From CODEOWNERS.
+    #[serde(default)]
+    pub owners: Vec<String>,
     pub verdict: Verdict,
     #[serde(flatten)]
     pub explanation: Explanation,

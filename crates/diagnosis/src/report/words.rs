@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::{Explanation, Finding, Report};
+use super::{Excuse, Explanation, Finding, Report};
 use crate::shard::Label;
 use crate::{Cause, Detail, Dimension};
 use flakelab_common::text;
@@ -57,9 +57,19 @@ pub fn facts(found: &Explanation) -> Vec<(&'static str, String)> {
     facts
 }
 
-/// What the hunt did not look at.
+/// What the hunt did not look at, or does not count.
 pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
-    let mut caveats = Vec::new();
+    let mut caveats = Vec::from_iter(report.change.as_ref().map(|change| {
+        let (tests, base) = (text::count(change.tests, "test"), &change.base[..change.base.floor_char_boundary(8)]);
+        let others = if report.tests > change.tests { " The others ran after those." } else { "" };
+        ("Changed", format!("{tests} added or touched since {base}.{others}"))
+    }));
+    for (excuse, label) in [(Excuse::Accepted, "Accepted"), (Excuse::NotFromTheChange, "Not from this change")] {
+        let own = report.excused.iter().filter(|it| it.excuse == excuse).map(|it| &it.finding);
+        caveats.extend(some_of(&functions(own)).map(|tests| (label, tests)));
+    }
+    let can_go = |tests| format!("{tests}. If that lasts, take the entry out of flakelab-accepted.toml");
+    caveats.extend(some_of(&report.no_longer_found).map(|tests| ("Accepted, but no longer found", can_go(tests))));
     caveats.extend(report.uncollected.iter().map(|file| ("Not loaded", format!("{}: {}", file.unit, file.error))));
     caveats.extend(report.errors.iter().map(|it| ("Failed outside its tests", format!("{}: {}", it.unit, it.error))));
     caveats.extend(report.skipped.iter().map(|skipped| ("Skipped", format!("{}: {}", skipped.dimension, skipped.why))));
@@ -82,6 +92,12 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
         caveats.push(("No test passed", "so no flake could show. Make the tests pass, then hunt again".into()));
     }
     caveats
+}
+
+fn some_of(tests: &[String]) -> Option<String> {
+    let (some, rest) = tests.split_at(tests.len().min(5));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    (!some.is_empty()).then(|| some.join(", ") + &more)
 }
 
 /// For each dimension, how many tests got less than `--thorough` would give them. `--json` says what they lack.

@@ -1,11 +1,13 @@
 //! Whether a fix worked: the test still checks what it did, passes under what made it fail, and survives a new hunt.
 
+mod base;
 mod checks;
 mod replay;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::base::already_there;
 pub use self::checks::{Assertion, Checks};
 use self::replay::replay;
 use crate::hunt::{Options, hunt};

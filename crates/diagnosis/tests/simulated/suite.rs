@@ -105,7 +105,22 @@ impl Simulation {
         let now = "2026-06-16T12:00[UTC]".parse().unwrap();
         let reported = reported.into_iter().map(|order| ReportedRun { order, ..ReportedRun::default() }).collect();
         let (dimensions, shard, only, jobs) = (Dimension::VARIANTS.to_vec(), self.shard, self.only.clone(), self.jobs);
-        hunt(self, &suite, &Options { seed, thorough: false, dimensions, only, shard, reported, workers: 2, jobs, now })
+        hunt(
+            self,
+            &suite,
+            &Options {
+                seed,
+                thorough: false,
+                dimensions,
+                only,
+                is_change: false,
+                shard,
+                reported,
+                workers: 2,
+                jobs,
+                now,
+            },
+        )
     }
 
     fn fails(&mut self, trial: &Trial, place: usize) -> bool {

@@ -15,13 +15,15 @@ mod watcher;
 mod writes;
 
 use parking_lot::{Mutex, MutexGuard};
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use flakelab_common::files::write_atomically;
 
 use self::checkout::Checkout;
 pub use self::checkout::{Edit, escape};
@@ -88,6 +90,25 @@ impl Workspace {
             writes,
             scratch,
         })
+    }
+
+    /// Gives files other contents, or removes them, in every copy. Paths are from the root. No job may have begun.
+    pub fn rewrite(&self, files: &[(String, Option<Vec<u8>>)]) -> Result<()> {
+        let Some(snapshot) = &self.snapshot else { anyhow::bail!("the checkout itself must not be rewritten") };
+        for (path, content) in files {
+            let path = below(&snapshot.root, &self.project.root).join(path);
+            // Through a link or a stand-in, it might reach the checkout.
+            if path.ancestors().take_while(|it| *it != snapshot.root).any(Path::is_symlink) || path.is_dir() {
+                continue;
+            }
+            match content {
+                Some(content) => {
+                    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| write_atomically(&path, content))?
+                }
+                None => remove(&path)?,
+            }
+        }
+        Ok(())
     }
 
     pub fn jobs(&self) -> usize {

@@ -1,11 +1,43 @@
-//! What an assertion looks like in Python.
+//! What assertions and definitions look like in Python.
+
+use std::path::Path;
 
 use tree_sitter::Node;
 
 use flakelab_engine::checks::{Syntax, called, children, descendants, text};
 
 pub fn python() -> Syntax {
-    Syntax { language: tree_sitter_python::LANGUAGE.into(), asserts, is_toothless }
+    Syntax { language: tree_sitter_python::LANGUAGE.into(), asserts, is_toothless, ending: "py", defines, reaches }
+}
+
+fn defines<'s>(node: Node, source: &'s str) -> Option<Vec<&'s str>> {
+    let names = |node: Node| {
+        descendants(node).into_iter().filter(|it| it.kind() == "identifier").map(|it| text(it, source)).collect()
+    };
+    let inner = node
+        .child_by_field_name("definition")
+        .or(node.named_child(0).filter(|_| node.kind() == "expression_statement"));
+    let inner = inner.unwrap_or(node);
+    let own: Vec<_> = match inner.kind() {
+        "function_definition" | "class_definition" => names(inner.child_by_field_name("name")?),
+        "assignment" => {
+            names(inner.child_by_field_name("left").filter(|it| !matches!(it.kind(), "attribute" | "subscript"))?)
+        }
+        "import_statement" | "import_from_statement" => {
+            inner.children_by_field_name("name", &mut inner.walk()).flat_map(names).collect()
+        }
+        "string" | "future_import_statement" => Vec::new(),
+        _ => return None,
+    };
+    let decorators = &source[node.start_byte()..inner.start_byte()];
+    let is_called_by_pytest = |name: &&str| {
+        ["pytest_", "pytestmark", "setup_", "teardown_", "setUp", "tearDown"].iter().any(|it| name.starts_with(it))
+    };
+    (!decorators.contains("autouse") && !own.iter().any(is_called_by_pytest)).then_some(own)
+}
+
+fn reaches(origin: &Path, other: &Path) -> bool {
+    origin.ends_with("conftest.py") && origin.parent().is_some_and(|folder| other.starts_with(folder))
 }
 
 fn asserts(node: Node, source: &str) -> bool {

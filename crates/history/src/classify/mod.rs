@@ -54,7 +54,8 @@ pub struct Regression<'a> {
 
 impl<'a> Selection<'a> {
     pub fn judge(&self, test: u32) -> Judged<'a> {
-        let seen = self.parts.iter().filter_map(|selected| see(selected, test)).collect();
+        let mut seen = Vec::with_capacity(self.parts.len());
+        seen.extend(self.parts.iter().filter_map(|selected| see(selected, test)));
         let mut judged = Judged { seen, ..Judged::default() };
         judged.is_gone = presence::is_gone(self, judged.seen.iter());
         if judged.seen.iter().any(|it| it.mark.is_failure()) {
@@ -122,14 +123,16 @@ fn see<'a>(&Selected { part, is_on_line, is_baseline }: &Selected<'a>, test: u32
 
 /// A failure is a flake if the same cell has passed on the same code.
 fn mark_flips(seen: &mut [Seen]) {
-    let cells = cells::number(seen, |part| part.setup);
-    let each = || seen.iter().zip(&cells).map(|(it, &cell)| (it, (it.part.setup, cell)));
-    let mut unexplained: HashSet<_> = each().filter(|(it, _)| it.mark == Mark::Fail).map(|(_, cell)| cell).collect();
-    for (_, cell) in each().filter(|(it, _)| matches!(it.mark, Mark::Pass | Mark::Flake)) {
-        unexplained.remove(&cell);
+    let may_flip = |it: &Seen| it.mark == Mark::Fail && it.part.has_twins;
+    if !seen.iter().any(may_flip) {
+        return;
     }
-    for (it, cell) in seen.iter_mut().zip(cells).filter(|(it, _)| it.mark == Mark::Fail) {
-        if !unexplained.contains(&(it.part.setup, cell)) {
+    let cells = cells::number(seen, |part| part.setup);
+    let passes =
+        seen.iter().zip(&cells).filter(|(it, _)| it.part.has_twins && matches!(it.mark, Mark::Pass | Mark::Flake));
+    let passed: HashSet<_> = passes.map(|(it, &cell)| (it.part.setup, cell)).collect();
+    for (it, cell) in seen.iter_mut().zip(cells) {
+        if may_flip(it) && passed.contains(&(it.part.setup, cell)) {
             it.mark = Mark::Flake;
         }
     }

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use crate::Filter;
 use crate::ledger::{Ledger, Part};
 
@@ -38,6 +40,15 @@ impl<'a> Selection<'a> {
             parts.retain(|it| fits(&it.part.context.environment));
         }
         Self { ledger, parts, line }
+    }
+
+    /// The main branch, as it was before the part with this id was recorded.
+    pub fn of_trunk(ledger: &'a Ledger, before: i64) -> Self {
+        let mut selection = Self::new(ledger, &Filter { branch: Some(ledger.trunk.clone()), ..Filter::default() });
+        selection.parts.retain(|it| it.part.id < before);
+        let tested: HashSet<_> = selection.parts.iter().map(|it| it.part.position).collect();
+        selection.line.retain(|position| tested.contains(position));
+        selection
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &'a Part> + Clone {

@@ -28,6 +28,9 @@ struct Service {
 pub struct Build {
     pub context: Context,
     pub is_pull_request: bool,
+    /// The branch that a pull request is for, and the commit of that branch which the service compares it with.
+    pub target: String,
+    pub base: Option<String>,
     /// It was not started by a push of its commit, so it may well check out another.
     pub is_indirect: bool,
     /// The commit and branch of the run that started this one.
@@ -173,7 +176,17 @@ pub fn detect(variable: &dyn Fn(&str) -> Option<String>) -> Build {
         ..Context::default()
     };
     let is_indirect = variable("GITHUB_EVENT_NAME").is_some_and(|name| name != "push");
-    Build { context, is_pull_request, is_indirect, trigger: in_event("/workflow_run/head_sha").zip(its_branch) }
+    let base = in_event("/pull_request/base/sha")
+        .or(in_event("/merge_group/base_sha"))
+        .or(variable("CI_MERGE_REQUEST_DIFF_BASE_SHA"));
+    Build {
+        context,
+        is_pull_request,
+        target: short(first(service.target)),
+        base,
+        is_indirect,
+        trigger: in_event("/workflow_run/head_sha").zip(its_branch),
+    }
 }
 
 #[cfg(test)]

@@ -40,7 +40,11 @@ impl Repository {
         Self { root: root.into(), is_git: git.is_some(), is_trusted: owner(directory) == owner(&root.join(".git")) }
     }
 
-    fn git(&self, arguments: &[&str]) -> Option<String> {
+    pub(super) fn git(&self, arguments: &[&str]) -> Option<String> {
+        self.output(arguments).map(|output| String::from_utf8_lossy(&output).trim_end_matches('\n').into())
+    }
+
+    pub(super) fn output(&self, arguments: &[&str]) -> Option<Vec<u8>> {
         let mut git = Command::new("git");
         if self.is_trusted {
             git.arg("-c").arg(format!("safe.directory={}", self.root.display()));
@@ -51,7 +55,7 @@ impl Repository {
             .stdin(Stdio::null())
             .stderr(Stdio::null());
         let output = self.is_git.then(|| git.output().ok())??;
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
+        output.status.success().then_some(output.stdout)
     }
 
     /// `path` from the root, if it is below it.
@@ -61,9 +65,13 @@ impl Repository {
 
     /// None if this is a git repository that git cannot read.
     pub fn checkout(&self) -> Option<Checkout> {
+        Some(Checkout::new(&self.root.to_string_lossy(), self.files()?))
+    }
+
+    /// From the root, less the ignored ones.
+    pub fn files(&self) -> Option<Vec<String>> {
         let files = self.git(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
-        let files = files.or_else(|| (!self.is_git).then(String::new))?;
-        Some(Checkout::new(&self.root.to_string_lossy(), files.split('\0').map(String::from)))
+        Some(files.or_else(|| (!self.is_git).then(String::new))?.split_terminator('\0').map(String::from).collect())
     }
 
     pub fn user(&self) -> Option<String> {

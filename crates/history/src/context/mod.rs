@@ -1,20 +1,34 @@
 //! Works out where a run came from: from what the user gave, else from the CI service, else from git.
 
+mod change;
 mod ci;
+mod codeowners;
 mod fingerprint;
 mod git;
 mod loose_files;
+mod owners;
+mod test_files;
 
 use jiff::Timestamp;
 
+pub use self::change::{Base, ChangedFile};
 pub use self::fingerprint::fingerprint;
 pub use self::git::Repository;
 pub use self::loose_files::LooseFiles;
+pub use self::owners::Owners;
+pub use self::test_files::TestFiles;
 use crate::{Commit, Context};
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn is_pull_request() -> bool {
+    ci::detect(&variable).is_pull_request
+}
 
 /// `given` has what the flags said. `ran_here` is whether the tests ran in this working tree for certain.
 pub fn detect(given: Context, repository: &Repository, ran_here: bool) -> (Context, Vec<Commit>) {
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let build = ci::detect(&variable);
     let mut ci = build.context;
     let head = repository.describe("HEAD");
@@ -44,14 +58,18 @@ pub fn detect(given: Context, repository: &Repository, ran_here: bool) -> (Conte
         branch = repository.branch_of(&commit, is_checked_out, &trunk, is_unknown_ci);
     }
 
-    let ancestry = tested.as_ref().map(|tested| repository.ancestry(tested.commit.clone())).unwrap_or_default();
     let may_be_trunk = trunk.is_empty() || branch == trunk;
     let is_local = ci.service.is_empty() && is_checked_out;
-    let mut former_tips = if is_local && may_be_trunk { repository.former_tips(&branch) } else { ci.former_tips };
+    let (ancestry, mut former_tips, edits) = std::thread::scope(|scope| {
+        let edits = scope.spawn(|| if is_checked_out && sees_edits { repository.edits() } else { String::new() });
+        let ancestry = tested.as_ref().map(|tested| repository.ancestry(tested.commit.clone())).unwrap_or_default();
+        let former_tips = if is_local && may_be_trunk { repository.former_tips(&branch) } else { ci.former_tips };
+        (ancestry, former_tips, edits.join().unwrap_or_default())
+    });
     former_tips.retain(|tip| ancestry.iter().all(|ancestor| ancestor.id != *tip));
     let context = Context {
         tree: tested.map(|it| it.tree).unwrap_or_default(),
-        edits: if is_checked_out && sees_edits { repository.edits() } else { String::new() },
+        edits,
         run_id: first(given.run_id, ci.run_id),
         shard: first(given.shard, ci.shard),
         environment: given.environment,

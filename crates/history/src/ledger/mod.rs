@@ -21,16 +21,13 @@ pub struct Ledger {
     pub trunk: String,
     /// The tests that were found to be flaky, and have not been cleared since.
     pub diagnosed: BTreeMap<u32, Diagnosed>,
-    ancestry: Ancestry,
+    /// Of the tests that have failed.
+    pub owners: BTreeMap<u32, Vec<String>>,
+    pub ancestry: Ancestry,
 }
 
 impl Ledger {
-    pub fn new(
-        tests: Vec<String>,
-        mut parts: Vec<Part>,
-        commits: Vec<Commit>,
-        diagnosed: BTreeMap<u32, Diagnosed>,
-    ) -> Self {
+    pub fn new(tests: Vec<String>, mut parts: Vec<Part>, commits: Vec<Commit>) -> Self {
         spell_out_commits(&mut parts);
         let ancestry = Ancestry::new(commits, &parts);
         parts.iter_mut().for_each(|part| part.position = ancestry.position(part));
@@ -46,13 +43,14 @@ impl Ledger {
         let trunk = trunk(&parts);
         ancestry.mark_trunk(&mut parts, &trunk);
         outages::mark(&mut parts);
-        Self { tests, parts, environments, trunk, diagnosed, ancestry }
+        Self { tests, parts, environments, trunk, ancestry, diagnosed: BTreeMap::new(), owners: BTreeMap::new() }
     }
 
     pub fn choices(&self) -> Choices {
         let branches: BTreeSet<_> = self.parts.iter().map(|part| &part.context.branch).collect();
         Choices {
             branches: branches.into_iter().filter(|name| !name.is_empty()).cloned().collect(),
+            owners: Vec::new(),
             environments: self.environments.iter().filter(|name| !name.is_empty()).cloned().collect(),
         }
     }
@@ -83,10 +81,15 @@ fn number_setups(parts: &mut [Part]) {
         let code = own.or_else(|| trees.get(position).copied()).ok_or(position);
         (code, &context.edits, &context.data, environment, &context.job)
     }));
-    parts.iter_mut().zip(setups).for_each(|(part, setup)| part.setup = setup);
+    for (place, first) in setups.into_iter().enumerate() {
+        parts[place].setup = first;
+        if first != place {
+            (parts[first].has_twins, parts[place].has_twins) = (true, true);
+        }
+    }
 }
 
-/// Equal keys get equal numbers.
+/// For each key, the place of the first that equals it.
 fn numbered<K: Eq + Hash>(keys: impl Iterator<Item = K>) -> Vec<usize> {
     let mut numbers = HashMap::new();
     keys.enumerate().map(|(place, key)| *numbers.entry(key).or_insert(place)).collect()

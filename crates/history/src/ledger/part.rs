@@ -42,6 +42,8 @@ pub struct Part {
     pub environment: usize,
     /// The same for parts in which one job tested the same code in the same environment.
     pub setup: usize,
+    /// Whether another part has its setup.
+    pub has_twins: bool,
     /// The id of the part that this one is a retry of, or else its own.
     pub first_try: i64,
     /// Whether its run has other parts.

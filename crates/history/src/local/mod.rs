@@ -6,6 +6,7 @@ mod ranking;
 mod runs;
 mod standings;
 mod test;
+mod triage;
 
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -18,9 +19,10 @@ use flakelab_common::UserError;
 use self::names::find;
 pub use self::runs::Pages;
 use crate::classify::Selection;
+use crate::context::Owners;
 use crate::ledger::Ledger;
 use crate::quarantine::Entry;
-use crate::views::{Choices, Diagnosis, FailedRun, Ranking, Standing, Status, TestHistory};
+use crate::views::{Choices, Diagnosis, FailedRun, Failure, Ranking, Standing, Status, TestHistory, Triaged};
 use crate::{Filter, History, Receipt, Rewrite, Store, Upload};
 
 /// By project, with the revision that each was read at.
@@ -32,6 +34,8 @@ pub struct Local {
     pub project: String,
     /// The checkout's, with the project that the history was opened for.
     quarantine_file: Option<(PathBuf, String)>,
+    /// The checkout's, which are newer than the stored ones.
+    owners: Option<Arc<Owners>>,
     ledgers: Arc<Mutex<Ledgers>>,
     editing_file: Arc<Mutex<()>>,
 }
@@ -42,14 +46,28 @@ impl Local {
             store: store.into(),
             project: project.into(),
             quarantine_file: quarantine_file.map(|path| (path, project.into())),
+            owners: None,
             ledgers: Arc::default(),
             editing_file: Arc::default(),
         }
     }
 
+    pub fn with_owners(self, owners: Option<Owners>) -> Self {
+        Self { owners: owners.map(Arc::new), ..self }
+    }
+
     /// Another project in the same store.
     pub fn of(&self, project: &str) -> Self {
-        Self { project: project.into(), ..self.clone() }
+        Self {
+            project: project.into(),
+            owners: self.owners.clone().filter(|_| project == self.project),
+            ..self.clone()
+        }
+    }
+
+    fn owners_of(&self, ledger: &Ledger, id: &str, test: Option<u32>) -> Vec<String> {
+        let stored = || ledger.owners.get(&test?).cloned();
+        self.owners.as_ref().map(|owners| owners.of_test(id)).or_else(stored).unwrap_or_default()
     }
 
     pub fn choices(&self) -> Result<Choices> {
@@ -85,7 +103,13 @@ impl History for Local {
     }
 
     fn rank(&self, filter: &Filter) -> Result<Ranking> {
-        Ok(ranking::rank(&Selection::new(&*self.ledger()?, filter), filter, &self.entries()?))
+        let ledger = self.ledger()?;
+        let owners = |test: u32| self.owners_of(&ledger, &ledger.tests[test as usize], Some(test));
+        Ok(ranking::rank(&Selection::new(&ledger, filter), filter, &self.entries()?, &owners))
+    }
+
+    fn triage(&self, failures: &[Failure]) -> Result<Vec<Triaged>> {
+        self.triage_against(&Selection::of_trunk(&*self.ledger()?, i64::MAX), failures)
     }
 
     fn show(&self, test: &str, filter: &Filter) -> Result<TestHistory> {
@@ -96,7 +120,7 @@ impl History for Local {
     fn failed_runs(&self, count: usize) -> Result<Vec<FailedRun>> {
         let ledger = self.ledger()?;
         let selection = Selection::new(&ledger, &Filter::default());
-        let noisiest = ranking::rank(&selection, &Filter::default(), &[])
+        let noisiest = ranking::rank(&selection, &Filter::default(), &[], &|_| Vec::new())
             .tests
             .into_iter()
             .filter(|test| test.status == Status::Flaky)
@@ -115,7 +139,7 @@ impl History for Local {
             return Ok(Vec::new());
         }
         let ledger = self.ledger()?;
-        Ok(standings::of(&Selection::new(&ledger, &Filter::default()), entries))
+        Ok(standings::of(self, &Selection::new(&ledger, &Filter::default()), entries))
     }
 
     fn quarantine(&self, entry: Entry, rewrite: Rewrite) -> Result<Entry> {

@@ -1,6 +1,6 @@
 //! Every test's standing at once.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use flakelab_reports::Status as Outcome;
 use jiff::ToSpan;
@@ -10,13 +10,18 @@ use roaring::{MultiOps, RoaringBitmap};
 use crate::Filter;
 use crate::classify::{self, Judged, Seen, Selection};
 use crate::quarantine::Entry;
-use crate::views::{Day, Label, Mark, Ranked, Ranking, Regression, STRIP, Since, Status};
+use crate::views::{Choices, Day, Label, Mark, Ranked, Ranking, Regression, STRIP, Since, Status};
 
 const TREND_DAYS: usize = 30;
 /// Of the stable tests that a search finds.
 const MOST_FOUND: usize = 100;
 
-pub fn rank(selection: &Selection, filter: &Filter, quarantine: &[Entry]) -> Ranking {
+pub fn rank(
+    selection: &Selection,
+    filter: &Filter,
+    quarantine: &[Entry],
+    owners: &dyn Fn(u32) -> Vec<String>,
+) -> Ranking {
     let ledger = selection.ledger;
     let failed = |outages: bool| {
         let parts = selection.parts().filter(move |part| part.is_outage == outages);
@@ -26,8 +31,16 @@ pub fn rank(selection: &Selection, filter: &Filter, quarantine: &[Entry]) -> Ran
     let known = selection.parts().flat_map(|part| [&part.passed, &part.skipped]).union() | failed(false) | failed(true);
 
     let search = filter.search.as_ref().map(|text| text.trim().to_lowercase());
-    let is_found =
-        |test: &u32| search.as_ref().is_none_or(|text| ledger.tests[*test as usize].to_lowercase().contains(text));
+    let is_wanted = |owner: &String, wanted: &str| {
+        owner.trim_start_matches('@').eq_ignore_ascii_case(wanted.trim_start_matches('@'))
+    };
+    let is_found = |&test: &u32| {
+        search.as_ref().is_none_or(|text| ledger.tests[test as usize].to_lowercase().contains(text))
+            && filter
+                .owner
+                .as_ref()
+                .is_none_or(|wanted| owners(test).iter().any(|owner| is_wanted(owner, wanted.trim())))
+    };
     let lists_stable = filter.all || search.is_some();
     let mut steady: Vec<_> = (&known - &suspects).into_iter().filter(|test| lists_stable && is_found(test)).collect();
     let more_found = if filter.all { 0 } else { steady.drain(MOST_FOUND.min(steady.len())..).count() };
@@ -35,7 +48,7 @@ pub fn rank(selection: &Selection, filter: &Filter, quarantine: &[Entry]) -> Ran
     for test in suspects.iter().filter(is_found).chain(steady) {
         let judged = selection.judge(test);
         flaky_runs.extend(judged.seen.iter().filter(|seen| seen.mark == Mark::Flake).map(|seen| seen.part.run));
-        let ranked = || ranked(selection, test, &judged, quarantine);
+        let ranked = || Ranked { owners: owners(test), ..ranked(selection, test, &judged, quarantine) };
         others.extend(matches!(label(selection, test, &judged), Label::Failing | Label::Diagnosed).then(ranked));
         tests.extend((judged.status() != Status::Stable || lists_stable && known.contains(test)).then(ranked));
     }
@@ -51,7 +64,10 @@ pub fn rank(selection: &Selection, filter: &Filter, quarantine: &[Entry]) -> Ran
         failing: others.iter().filter(|test| test.label == Label::Failing).count(),
         trunk: ledger.trunk.clone(),
         lacks_trunk: filter.branch.is_none() && !known.is_empty() && !ledger.parts.iter().any(|part| part.is_on_trunk),
-        choices: ledger.choices(),
+        choices: Choices {
+            owners: suspects.iter().flat_map(owners).collect::<BTreeSet<_>>().into_iter().collect(),
+            ..ledger.choices()
+        },
         trend: trend(selection, &flaky_runs),
         tests,
         others,
@@ -150,6 +166,7 @@ pub fn ranked(selection: &Selection, test: u32, judged: &Judged, quarantine: &[E
         also_flaky_in: names(if label == Label::Regressed { &judged.flaky_in } else { &[] }),
         regressions,
         diagnosed: ledger.diagnosed.get(&test).cloned(),
+        owners: Vec::new(),
         quarantined: quarantine.iter().any(|entry| !entry.has_expired() && entry.covers(id)),
         last: last(judged),
         strip,

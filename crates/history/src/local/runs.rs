@@ -5,17 +5,18 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use flakelab_common::UserError;
-use flakelab_reports::Status;
+use flakelab_reports::{Attempt, Status};
 use roaring::MultiOps;
 
 use super::Local;
 use crate::Filter;
-use crate::classify::Selection;
-use crate::ledger::Part;
-use crate::views::{FailedRun, Mark, RunDetail, RunFailure, RunSummary};
+use crate::classify::{Seen, Selection};
+use crate::ledger::{Ledger, Part};
+use crate::views::{self, FailedRun, Mark, RunDetail, RunFailure, RunSummary};
 
 /// For each test that a hunt starts from.
 const ORDERS: usize = 2;
+const SORTED_FAILURES: usize = 3 * Pages::FAILURES;
 
 /// Which page of each of a run's lists. The first is 0.
 #[derive(Clone, Copy, Default)]
@@ -54,28 +55,6 @@ impl Local {
         if jobs.is_empty() {
             return Err(UserError::new(format!("there is no run {run}"), "It may have been pruned.").into());
         }
-        let mut all: Vec<_> = jobs.iter().flat_map(|tries| failures(tries)).collect();
-        all.sort_by_key(|failure| failure.passed_at_last);
-        let shown = all.chunks(Pages::FAILURES).nth(pages.failures).unwrap_or_default();
-        let mut attempts = HashMap::new();
-        for part in jobs.iter().flatten() {
-            let own = shown.iter().filter(|failure| failure.parts.iter().any(|it| it.id == part.id));
-            let tests: Vec<i64> = own.map(|failure| failure.test.into()).collect();
-            attempts.insert(part.id, self.store.attempts_in_part(&self.project, part.id, &tests)?);
-        }
-        let selection = Selection::new(&ledger, &Filter::default());
-        let described = |&Failure { test, passed_at_last, ref parts }: &Failure| {
-            let seen = selection.judge(test).seen;
-            let marks =
-                seen.iter().filter(|seen| seen.failed.is_some() && parts.iter().any(|it| it.id == seen.part.id));
-            RunFailure {
-                test: ledger.tests[test as usize].clone(),
-                mark: marks.map(|seen| seen.mark).max().unwrap_or(Mark::Fail),
-                passed_at_last,
-                attempts: parts.iter().filter_map(|it| attempts[&it.id].get(&test.into()).cloned()).flatten().collect(),
-            }
-        };
-
         let parts: Vec<_> = jobs.iter().flatten().map(|part| part.id).collect();
         let mut timings: Vec<_> = self.store.timings(&self.project, &parts)?.into_values().flatten().collect();
         timings.sort_unstable_by_key(|&(test, millis)| (test, Reverse(millis)));
@@ -84,10 +63,48 @@ impl Local {
         let slowest = timings.chunks(Pages::SLOWEST).nth(pages.slowest).unwrap_or_default().iter();
         Ok(RunDetail {
             summary: summary(&jobs),
-            failures: shown.iter().map(described).collect(),
+            failures: self.run_failures(&ledger, &jobs, pages.failures)?,
             slowest: slowest.map(|&(test, millis)| (ledger.tests[test as usize].clone(), millis)).collect(),
             timed_tests: timings.len(),
         })
+    }
+
+    fn run_failures(&self, ledger: &Ledger, jobs: &[Vec<&Part>], page: usize) -> Result<Vec<RunFailure>> {
+        let mut all: Vec<_> = jobs.iter().flat_map(|tries| failures(tries)).collect();
+        all.sort_by_key(|failure| failure.passed_at_last);
+        // Kinds take time, so they order only a failure's own stretch of the list.
+        let pages = SORTED_FAILURES / Pages::FAILURES;
+        let stretch = all.chunks(SORTED_FAILURES).nth(page / pages).unwrap_or_default();
+        let mut stored = HashMap::new();
+        for part in jobs.iter().flatten() {
+            let own = stretch.iter().filter(|failure| failure.parts.iter().any(|it| it.id == part.id));
+            let tests: Vec<i64> = own.map(|failure| failure.test.into()).collect();
+            stored.insert(part.id, self.store.attempts_in_part(&self.project, part.id, &tests)?);
+        }
+        let attempts = |Failure { test, parts, .. }: &Failure| -> Vec<Attempt> {
+            parts.iter().filter_map(|part| stored[&part.id].get(&i64::from(*test)).cloned()).flatten().collect()
+        };
+        let question = |failure: &Failure| {
+            let first = attempts(failure).into_iter().find(|attempt| attempt.status == Status::Fail);
+            views::Failure {
+                test: ledger.tests[failure.test as usize].clone(),
+                environment: failure.parts[0].context.environment.clone(),
+                message: first.and_then(|it| it.message.lines().next().map(String::from)).unwrap_or_default(),
+                passed_on_retry: failure.passed_at_last,
+            }
+        };
+        let trunk = Selection::of_trunk(ledger, jobs[0][0].run);
+        let triaged = self.triage_against(&trunk, &stretch.iter().map(question).collect::<Vec<_>>())?;
+        let mut sorted: Vec<_> = stretch.iter().zip(triaged).collect();
+        sorted.sort_by_key(|(_, triaged)| triaged.rank());
+
+        let selection = Selection::new(ledger, &Filter::default());
+        let described = |(failure, triaged): (&Failure, _)| {
+            let is_own = |seen: &Seen| seen.failed.is_some() && failure.parts.iter().any(|it| it.id == seen.part.id);
+            let mark = selection.judge(failure.test).seen.into_iter().filter(is_own).map(|seen| seen.mark).max();
+            RunFailure { triaged, mark: mark.unwrap_or(Mark::Fail), attempts: attempts(failure) }
+        };
+        Ok(sorted.into_iter().skip(page % pages * Pages::FAILURES).take(Pages::FAILURES).map(described).collect())
     }
 
     pub(super) fn runs_that_failed(&self, selection: &Selection, tests: &[u32]) -> Result<Vec<FailedRun>> {

@@ -1,13 +1,15 @@
 //! How the tests in quarantine are doing.
 
+use std::collections::BTreeSet;
+
 use flakelab_reports::identity::key;
 
-use super::ranking;
+use super::{Local, ranking};
 use crate::classify::{Selection, Streak};
 use crate::quarantine::Entry;
 use crate::views::{Standing, Status};
 
-pub fn of(selection: &Selection, entries: Vec<Entry>) -> Vec<Standing> {
+pub fn of(history: &Local, selection: &Selection, entries: Vec<Entry>) -> Vec<Standing> {
     let ids = &selection.ledger.tests;
     let mut by_key: Vec<_> = ids.iter().map(|id| key(id)).zip(0_u32..).collect();
     by_key.sort_unstable();
@@ -16,6 +18,8 @@ pub fn of(selection: &Selection, entries: Vec<Entry>) -> Vec<Standing> {
         let alike =
             by_key[by_key.partition_point(|(key, _)| *key < own)..].iter().take_while(|(key, _)| key.starts_with(&own));
         let covered = alike.map(|&(_, test)| (&ids[test as usize], test)).filter(|(id, _)| entry.covers(id));
+        let owners: BTreeSet<_> =
+            covered.clone().flat_map(|(id, test)| history.owners_of(selection.ledger, id, Some(test))).collect();
         let judged = covered.map(|(id, test)| (id, selection.judge(test)));
         let (gone, present): (Vec<_>, Vec<_>) = judged.partition(|(_, judged)| judged.is_gone);
         let each = || present.iter().map(|(_, judged)| judged);
@@ -32,6 +36,7 @@ pub fn of(selection: &Selection, entries: Vec<Entry>) -> Vec<Standing> {
             status: regression.map_or(status, |_| Status::Regressed),
             since: regression.map(|it| ranking::since(selection, it)).unwrap_or_default(),
             covers: present.iter().map(|(id, _)| id.to_string()).collect(),
+            owners: owners.into_iter().collect(),
             gone: present.is_empty() && !gone.is_empty(),
             entry,
         }

@@ -43,12 +43,14 @@ impl Local {
         let [earlier_failures, timeline] = [&earlier, latest].map(|seen| seen.iter().map(&mut run).collect());
 
         let mut entries = self.all_entries()?;
-        let ranked = ranking::ranked(selection, test, &judged, &entries);
+        let mut ranked = ranking::ranked(selection, test, &judged, &entries);
+        ranked.owners = self.owners_of(selection.ledger, &ranked.test, Some(test));
         entries.retain(|entry| entry.covers(&ranked.test));
         entries.sort_by_key(|entry| (entry.has_expired(), Reverse(entry.test.len())));
         // An entry stands as it does whichever runs are being looked at.
         let unfiltered = || Selection::new(selection.ledger, &Default::default());
-        let mut own = if entries.is_empty() { Vec::new() } else { standings::of(&unfiltered(), entries) }.into_iter();
+        let mut own =
+            if entries.is_empty() { Vec::new() } else { standings::of(self, &unfiltered(), entries) }.into_iter();
         let mut history = TestHistory {
             schema: 1,
             quarantine: own.next(),

@@ -5,7 +5,7 @@ mod file;
 use std::path::Path;
 
 use flakelab_common::UserError;
-use flakelab_reports::identity::key;
+use flakelab_reports::identity::{covers, key};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
@@ -51,14 +51,8 @@ impl Entry {
         key(id) == key(&self.test)
     }
 
-    /// A test covers its parametrised cases and its subtests, and nothing else.
     pub fn covers(&self, id: &str) -> bool {
-        let is_go_test = |name: &str| ["Test", "Example", "Fuzz"].iter().any(|kind| name.starts_with(kind));
-        let is_go = id.split_once("::").is_some_and(|(_, name)| is_go_test(name) && !name.contains(' '));
-        let is_pytest = id.contains(".py::");
-        key(id)
-            .strip_prefix(&key(&self.test))
-            .is_some_and(|rest| rest.is_empty() || is_pytest && rest.starts_with('[') || is_go && rest.starts_with('/'))
+        covers(&self.test, id)
     }
 }
 

@@ -36,7 +36,10 @@ impl Store {
             let commits = commits.iter().map(commit).collect::<Result<_>>()?;
             let diagnoses = open_diagnoses(database, project)?.into_iter();
             let diagnosed = diagnoses.filter_map(|(test, diagnosis)| Some((test, diagnosis.in_brief()?))).collect();
-            Ok(Ledger::new(names(database, project)?, window::parts(database, project)?, commits, diagnosed))
+            let owners = database.query("SELECT test, owners FROM owners WHERE project = $1", &values![project])?;
+            let owners = owners.iter().map(|row| Ok((row.integer(0)? as u32, row.json(1)?))).collect::<Result<_>>()?;
+            let ledger = Ledger::new(names(database, project)?, window::parts(database, project)?, commits);
+            Ok(Ledger { diagnosed, owners, ..ledger })
         };
         self.with(|database| database.read(read))
     }

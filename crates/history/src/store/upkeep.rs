@@ -9,7 +9,7 @@ use super::database::{Value, values};
 use super::write::revise;
 
 /// Each with a column of numbers by which it can be read a page at a time. The project is every table's first column.
-const TABLES: [(&str, Option<&str>); 9] = [
+const TABLES: [(&str, Option<&str>); 10] = [
     ("tests", Some("number")),
     ("parts", Some("id")),
     ("timings", Some("part")),
@@ -17,6 +17,7 @@ const TABLES: [(&str, Option<&str>); 9] = [
     ("commits", None),
     ("reports", None),
     ("diagnoses", None),
+    ("owners", None),
     ("quarantine", None),
     ("projects", None),
 ];

@@ -75,6 +75,10 @@ fn record(database: &mut Database, project: &str, upload: &Upload) -> Result<Rec
         let cell = if !context.run_id.is_empty() && results().any(is_known) { nth } else { 0 };
         results().for_each(|(it, test)| parts.entry((it.environment.as_deref(), cell)).or_default().add(test, it));
     }
+    for (test, owners) in &upload.owners {
+        let sql = "INSERT INTO owners VALUES ($1, $2, $3) ON CONFLICT (project, test) DO UPDATE SET owners = $3";
+        database.query(sql, &values![project, tests.number(test), serde_json::to_string(owners)?])?;
+    }
     tests.save(database, project)?;
     let mut errors: Vec<_> = fresh.iter().flat_map(|report| &report.errors).take(MOST_ERRORS).cloned().collect();
     if parts.is_empty() && !errors.is_empty() {
@@ -91,8 +95,7 @@ fn record(database: &mut Database, project: &str, upload: &Upload) -> Result<Rec
         context.run_id.clone()
     };
     for ((environment, _), part) in parts {
-        let environment =
-            [context.environment.as_str(), environment.unwrap_or_default()].join("/").trim_matches('/').to_owned();
+        let environment = context.environment_with(environment);
         let run_key = digest([&run_id, &context.commit, &environment]);
         let origin =
             Origin { context: Context { environment, ..context.clone() }, errors: std::mem::take(&mut errors) };

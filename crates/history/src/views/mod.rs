@@ -1,6 +1,7 @@
 //! What the history says, as commands print it, the API returns it and pages show it.
 
 mod timeline;
+mod triage;
 mod words;
 
 use flakelab_diagnosis::report::words::headline;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 pub use self::timeline::Timeline;
+pub use self::triage::{Failure, Kind, Triaged};
 pub use self::words::{LEGEND, short};
 use crate::quarantine::Entry;
 
@@ -101,6 +103,9 @@ pub struct Ranking {
 pub struct Choices {
     pub branches: Vec<String>,
     pub environments: Vec<String>,
+    /// Of the tests that have failed. Only a ranking has these.
+    #[serde(default)]
+    pub owners: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -137,6 +142,8 @@ pub struct Ranked {
     #[serde(default)]
     pub also_flaky_in: Vec<String>,
     pub diagnosed: Option<Diagnosed>,
+    #[serde(default)]
+    pub owners: Vec<String>,
     pub quarantined: bool,
     pub last: flakelab_reports::Status,
     /// Its last runs, oldest first.
@@ -258,7 +265,10 @@ pub struct Standing {
     /// The recorded tests that it covers, less those that the main branch no longer runs.
     #[serde(default)]
     pub covers: Vec<String>,
-    /// Whether that leaves none of them.
+    /// Of those tests.
+    #[serde(default)]
+    pub owners: Vec<String>,
+    /// Whether the main branch runs none of them any more.
     #[serde(default)]
     pub gone: bool,
 }
@@ -285,7 +295,7 @@ pub struct RunSummary {
 pub struct RunDetail {
     #[serde(flatten)]
     pub summary: RunSummary,
-    /// One page of the tests that failed at least once. Those that passed on a retry come last.
+    /// One page of the tests that failed at least once. The new ones come first, and those that passed on a retry last.
     pub failures: Vec<RunFailure>,
     /// One page of the tests, each with its milliseconds.
     pub slowest: Vec<(String, u32)>,
@@ -294,9 +304,10 @@ pub struct RunDetail {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunFailure {
-    pub test: String,
+    /// As it was when the run was recorded.
+    #[serde(flatten)]
+    pub triaged: Triaged,
     pub mark: Mark,
-    pub passed_at_last: bool,
     pub attempts: Vec<Attempt>,
 }
 

@@ -17,6 +17,8 @@ pub struct Address {
     pub branch: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub env: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub owner: String,
     #[serde(skip_serializing)]
     pub test: String,
     #[serde(skip_serializing)]
@@ -48,6 +50,7 @@ impl Address {
             branch: given(&self.branch),
             environment: given(&self.env),
             search: given(&self.q),
+            owner: given(&self.owner),
             all: self.all,
             ..Filter::default()
         }

@@ -30,7 +30,7 @@ impl Frame {
         document(title, linked_assets(), navigation, content)
     }
 
-    pub fn filters(&self, path: &str, Choices { branches, environments }: &Choices) -> Markup {
+    pub fn filters(&self, path: &str, Choices { branches, environments, owners }: &Choices) -> Markup {
         let select = |name: &str, label: &str, all: Option<&str>, values: &[String], chosen: &str| {
             html! {
                 label { span { (label) }
@@ -53,6 +53,7 @@ impl Frame {
                 @else if !self.address.project.is_empty() { input type="hidden" name="project" value=(self.project); }
                 (select("branch", "Branch", Some("All branches"), branches, &self.address.branch))
                 (select("env", "Environment", Some("All environments"), environments, &self.address.env))
+                @if path == "/" && !(owners.is_empty() && self.address.owner.is_empty()) { (select("owner", "Owner", Some("All owners"), owners, &self.address.owner)) }
                 button { "Apply" }
             }
         }

@@ -39,6 +39,10 @@ fn badge(kind: impl std::fmt::Display) -> Markup {
     html! { span class={ "badge " (kind) } { (kind.to_string().replace('_', " ")) } }
 }
 
+fn owners(owners: &[String]) -> Markup {
+    html! { @for owner in owners { span.badge.owner { (owner) } } }
+}
+
 fn when(at: Timestamp) -> Markup {
     html! { time datetime=(format!("{at:.0}")) { (at.strftime("%Y-%m-%d %H:%M UTC")) } }
 }

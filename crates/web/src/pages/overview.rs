@@ -2,7 +2,7 @@ use flakelab_common::text;
 use flakelab_history::views::{Label, Ranked, Ranking};
 use maud::{Markup, html};
 
-use super::{Frame, ROWS, badge, charts, duration, name, tile};
+use super::{Frame, ROWS, badge, charts, duration, name, owners, tile};
 
 /// A column's heading, and what it shows of a test. A heading that starts with `#` is over numbers.
 type Column = (&'static str, fn(&Ranked) -> Markup);
@@ -76,6 +76,7 @@ fn table(frame: &Frame, tests: &[&Ranked], columns: &[Column]) -> Markup {
 fn test_cells(frame: &Frame, test: &Ranked) -> Markup {
     html! {
         td.test { a href=(frame.address.of_test(&test.test)) { (name(&test.test)) }
+            (owners(&test.owners))
             @if test.quarantined { (badge("quarantined")) }
             @if test.diagnosed.is_some() && test.label != Label::Diagnosed { (badge("diagnosed")) }
         }

@@ -1,9 +1,9 @@
 use flakelab_history::Pages;
-use flakelab_history::views::{Choices, Mark, RunDetail, RunSummary};
+use flakelab_history::views::{Choices, RunDetail, RunSummary};
 use flakelab_reports::{Attempt, Status};
 use maud::{Markup, html};
 
-use super::{Frame, ROWS, badge, duration, message, name, short, tile, when};
+use super::{Frame, ROWS, badge, duration, message, name, owners, short, tile, when};
 
 pub fn runs(frame: &Frame, choices: &Choices, runs: &[RunSummary]) -> Markup {
     let (shown, pages) = frame.paged("/runs", "runs", ROWS, runs);
@@ -64,14 +64,14 @@ pub fn run(frame: &Frame, detail: &RunDetail) -> Markup {
         @if !run.errors.is_empty() { section.card { h2 { "Errors outside any test" } @for error in &run.errors { p { (message(error)) } } } }
         @if !detail.failures.is_empty() {
             section.card #failures {
-                h2 { "Failures" @if run.failed > 0 && run.retried > 0 { span.quiet { "Those that passed on a retry come last." } } }
+                h2 { "Failures" span.quiet { "New ones come first, and those that passed on a retry last." } }
                 table { tbody { @for failure in &detail.failures { tr {
                     td.test {
-                        (link(&failure.test))
-                        @match failure.mark { Mark::Flake => (badge("flaky")), Mark::Regression => (badge("regressed")), _ => {} }
+                        (link(&failure.triaged.failure.test)) (badge(failure.triaged.kind)) (owners(&failure.triaged.owners))
+                        div.quiet { (failure.triaged.reason()) }
                     }
                     td.wide { @if let Some(failed) = failure.attempts.iter().find(|it| it.status == Status::Fail) { (message(&failed.message)) } }
-                    td { (attempts(&failure.attempts)) @if failure.passed_at_last && failure.attempts.last().is_some_and(|last| last.status == Status::Fail) { (badge("passed")) } }
+                    td { (attempts(&failure.attempts)) @if failure.triaged.failure.passed_on_retry && failure.attempts.last().is_some_and(|last| last.status == Status::Fail) { (badge("passed")) } }
                 } } } }
                 (frame.page_links(&path, "failures", ((run.failed + run.retried) as usize).div_ceil(Pages::FAILURES)))
             }

@@ -3,7 +3,9 @@ use flakelab_history::views::{Choices, Diagnosis, Ranked, Status, TIMED_RUNS, Te
 use flakelab_reports::Status as Outcome;
 use maud::{Markup, html};
 
-use super::{FEW_ROWS, Frame, badge, charts, duration, finding, message, name, quarantine, runs, short, tile, when};
+use super::{
+    FEW_ROWS, Frame, badge, charts, duration, finding, message, name, owners, quarantine, runs, short, tile, when,
+};
 
 const COLUMNS: usize = 200;
 
@@ -17,7 +19,7 @@ pub fn test(frame: &Frame, choices: &Choices, history: &TestHistory) -> Markup {
         (quarantine::what_was_done(frame, &entries))
         div.title {
             h1 { (name(&test.test)) }
-            p { (badge(test.label)) @if test.quarantined { (badge("quarantined")) } (test.summary()) }
+            p { (badge(test.label)) @if test.quarantined { (badge("quarantined")) } (test.summary()) " " (owners(&test.owners)) }
         }
         (frame.filters("/test", choices))
         (tiles(test))

@@ -32,7 +32,7 @@ pub struct Wanted {
 
 fn needed_scope(method: &Method, path: &str) -> Scope {
     match (method, path) {
-        (&Method::GET | &Method::HEAD, _) => Scope::Read,
+        (&Method::GET | &Method::HEAD, _) | (&Method::POST, "/api/v1/triage") => Scope::Read,
         (&Method::POST, "/api/v1/runs" | "/api/v1/diagnoses") => Scope::Ingest,
         _ => Scope::Admin,
     }

@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use flakelab_common::UserError;
 use flakelab_history::quarantine::Entry;
-use flakelab_history::views::{Diagnosis, FailedRun, Ranking, RunDetail, RunSummary, TestHistory};
+use flakelab_history::views::{Diagnosis, FailedRun, Failure, Ranking, RunDetail, RunSummary, TestHistory, Triaged};
 use flakelab_history::{Filter, History, Pages, Receipt, Rewrite};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,6 +18,7 @@ use super::problem::Problem;
 use super::{App, blocking};
 
 const LARGEST_UPLOAD: usize = 128 << 20;
+const LARGEST_TRIAGE: usize = 8 << 20;
 
 type Answer<T> = Result<Json<T>, Problem>;
 
@@ -49,6 +50,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/api/v1/runs", get(runs).merge(post(record).layer(DefaultBodyLimit::max(LARGEST_UPLOAD))))
         .route("/api/v1/runs/{run}", get(run))
         .route("/api/v1/diagnoses", get(diagnoses).merge(post(diagnose).layer(DefaultBodyLimit::max(LARGEST_UPLOAD))))
+        .route("/api/v1/triage", post(triage).layer(DefaultBodyLimit::max(LARGEST_TRIAGE)))
         .route("/api/v1/rank", get(rank))
         .route("/api/v1/test", get(test))
         .route("/api/v1/failed-runs", get(failed_runs))
@@ -79,6 +81,10 @@ async fn diagnose(Extension(caller): Extension<Caller>, Json(diagnoses): Json<Ve
 
 async fn diagnoses(Extension(caller): Extension<Caller>) -> Answer<Vec<Diagnosis>> {
     blocking(move || caller.history.diagnoses()).await.map(Json)
+}
+
+async fn triage(Extension(caller): Extension<Caller>, Json(failures): Json<Vec<Failure>>) -> Answer<Vec<Triaged>> {
+    blocking(move || caller.history.triage(&failures)).await.map(Json)
 }
 
 async fn rank(Extension(caller): Extension<Caller>, Query(filter): Query<Filter>) -> Answer<Ranking> {

@@ -51,7 +51,8 @@ const HEADERS: [(&str, &str); 4] = [
 
 pub struct Options {
     pub listen: String,
-    pub webhook: Option<String>,
+    /// Each a URL, or `OWNER=URL`.
+    pub webhooks: Vec<String>,
     /// Where people reach the server, for the links in notices.
     pub public_url: Option<String>,
 }
@@ -93,11 +94,8 @@ impl Server {
 
     /// Serves until SIGINT or SIGTERM, and then finishes the requests and notices that it has begun.
     pub fn run(self, history: &Local) -> Result<()> {
-        let webhook = self
-            .options
-            .webhook
-            .as_ref()
-            .map(|url| Webhook::start(url, self.options.public_url.clone(), history.clone()));
+        let Options { webhooks, public_url, .. } = &self.options;
+        let webhook = (!webhooks.is_empty()).then(|| Webhook::start(webhooks, public_url.clone(), history.clone()));
         let app = Arc::new(App {
             history: history.clone(),
             always_needs_token: self.is_public(),

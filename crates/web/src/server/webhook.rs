@@ -32,11 +32,8 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub fn start(url: &str, public_url: Option<String>, history: Local) -> Result<Self, UserError> {
-        let url = url.parse::<Uri>().ok().filter(|_| Remote::is_url(url));
-        let url = url.ok_or_else(|| {
-            UserError::new("the webhook is not a URL", "Give --webhook an address that starts with https://.")
-        })?;
+    pub fn start(targets: &[String], public_url: Option<String>, history: Local) -> Result<Self, UserError> {
+        let targets = targets.iter().map(|it| Target::parse(it)).collect::<Result<Vec<_>, _>>()?;
         let ((sender, changed), is_stopped) = (mpsc::channel(), Arc::new(Mutex::new(false)));
         let webhook = Self { changed: sender, is_stopped: Arc::clone(&is_stopped) };
         std::thread::spawn(move || {
@@ -53,7 +50,7 @@ impl Webhook {
                 }
                 for project in projects {
                     let is_stopped = is_stopped.lock();
-                    if !*is_stopped && let Err(error) = notify(&history.of(&project), &url, public_url.as_deref()) {
+                    if !*is_stopped && let Err(error) = notify(&history.of(&project), &targets, public_url.as_deref()) {
                         log(&format!("the webhook was not told, and will be tried again: {error:#}"));
                     }
                 }
@@ -75,25 +72,66 @@ impl Webhook {
     }
 }
 
-fn notify(history: &Local, url: &Uri, public_url: Option<&str>) -> Result<()> {
-    let (project, revision) = (&history.project, history.store.revision(&history.project)?);
-    let notices = notices(history, public_url)?;
-    let current: Vec<_> = notices.keys().map(String::as_str).collect();
-    let new = history.store.claim_notices(project, revision, &current, Timestamp::now() + HELD_FOR)?;
-    if new.is_empty() {
-        return Ok(());
-    }
-    let mut lines: Vec<_> = new.iter().rev().take(MOST_LINES).map(|notice| notices[notice].clone()).collect();
-    lines.extend((new.len() > MOST_LINES).then(|| format!("And {} more.", new.len() - MOST_LINES)));
-    let message = json!({ "text": format!("flakelab, {}:\n{}", escaped(project), lines.join("\n")) });
-    let request = agent(url).post(url).config().timeout_global(Some(LONGEST_POST)).build();
-    let status = request.content_type("application/json").send(message.to_string())?.status();
-    ensure!(status.is_success(), "it answered with status {status}");
-    history.store.confirm_notices(project, &new)
+/// It hears of one owner's tests, or of all.
+struct Target {
+    owner: Option<String>,
+    url: Uri,
 }
 
-/// The text of each notice that stands, by a name that stays the same while it does.
-fn notices(history: &Local, public_url: Option<&str>) -> Result<BTreeMap<String, String>> {
+struct Notice {
+    /// It stays the same for as long as the notice stands.
+    name: String,
+    text: String,
+    owners: Vec<String>,
+}
+
+impl Target {
+    fn parse(text: &str) -> Result<Self, UserError> {
+        let (owner, url) = match text.split_once('=').filter(|_| !Remote::is_url(text)) {
+            Some((owner, url)) => (Some(owner.trim_start_matches('@').to_lowercase()), url),
+            None => (None, text),
+        };
+        let next_step = "Give --webhook an address that starts with https://, or OWNER= and one.";
+        let url = url.parse().ok().filter(|_| Remote::is_url(url));
+        Ok(Self { owner, url: url.ok_or(UserError::new("the webhook is not a URL", next_step))? })
+    }
+
+    /// Its notices, by the names that they are stored under.
+    fn share<'n>(&self, notices: &'n [Notice]) -> BTreeMap<String, &'n str> {
+        let is_own = |owner: &String| Some(owner.trim_start_matches('@').to_lowercase()) == self.owner;
+        let own = notices.iter().filter(|notice| self.owner.is_none() || notice.owners.iter().any(is_own));
+        let prefix = self.owner.as_ref().map(|owner| format!("@{owner} ")).unwrap_or_default();
+        own.map(|notice| (format!("{prefix}{}", notice.name), notice.text.as_str())).collect()
+    }
+
+    fn post(&self, history: &Local, notices: BTreeMap<String, &str>) -> Result<()> {
+        let mut lines: Vec<_> = notices.values().rev().take(MOST_LINES).map(|text| text.to_string()).collect();
+        lines.extend((notices.len() > MOST_LINES).then(|| format!("And {} more.", notices.len() - MOST_LINES)));
+        let message = json!({ "text": format!("flakelab, {}:\n{}", escaped(&history.project), lines.join("\n")) });
+        let request = agent(&self.url).post(&self.url).config().timeout_global(Some(LONGEST_POST)).build();
+        let status = request.content_type("application/json").send(message.to_string())?.status();
+        ensure!(status.is_success(), "it answered with status {status}");
+        history.store.confirm_notices(&history.project, &Vec::from_iter(notices.into_keys()))
+    }
+}
+
+fn notify(history: &Local, targets: &[Target], public_url: Option<&str>) -> Result<()> {
+    let (project, revision) = (&history.project, history.store.revision(&history.project)?);
+    let notices = notices(history, public_url)?;
+    let mut shares: Vec<_> = targets.iter().map(|target| (target, target.share(&notices))).collect();
+    let current: BTreeSet<_> = shares.iter().flat_map(|(_, share)| share.keys()).map(String::as_str).collect();
+    let new = history.store.claim_notices(project, revision, &Vec::from_iter(current), Timestamp::now() + HELD_FOR)?;
+    let new = BTreeSet::from_iter(new);
+    shares.iter_mut().for_each(|(_, share)| share.retain(|name, _| new.contains(name)));
+    // Side by side, so that all have ended before the notices are handed out again.
+    std::thread::scope(|scope| {
+        let due = shares.into_iter().filter(|(_, share)| !share.is_empty());
+        let posts: Vec<_> = due.map(|(target, share)| scope.spawn(|| target.post(history, share))).collect();
+        posts.into_iter().flat_map(|post| post.join()).collect()
+    })
+}
+
+fn notices(history: &Local, public_url: Option<&str>) -> Result<Vec<Notice>> {
     let named = |test: &str| match public_url {
         Some(base) => format!(
             "<{}{}|{}>",
@@ -103,7 +141,15 @@ fn notices(history: &Local, public_url: Option<&str>) -> Result<BTreeMap<String,
         ),
         None => format!("`{}`", escaped(test).replace('`', "'")),
     };
-    let mut notices = BTreeMap::new();
+    let mut notices = Vec::new();
+    let mut add = |name: String, text: String, owners: Vec<String>| {
+        let whose = if owners.is_empty() {
+            String::new()
+        } else {
+            format!(" (`{}`)", escaped(&owners.join(" ")).replace('`', "'"))
+        };
+        notices.push(Notice { name, text: text + &whose, owners });
+    };
     for test in history.rank(&Filter::default())?.tests {
         let line = match (test.status, &test.since.since_commit) {
             (Status::Regressed, Some(_)) => {
@@ -112,7 +158,7 @@ fn notices(history: &Local, public_url: Option<&str>) -> Result<BTreeMap<String,
             (Status::Regressed, None) => format!("Regressed: {}", named(&test.test)),
             _ => format!("New flaky test: {} failed in {} of its runs", named(&test.test), text::percent(test.rate)),
         };
-        notices.insert(format!("{} {}", test.status, test.test), line);
+        add(format!("{} {}", test.status, test.test), line, test.owners);
     }
     for standing in history.quarantined()?.into_iter().filter(|standing| standing.ready) {
         let line = format!(
@@ -120,7 +166,7 @@ fn notices(history: &Local, public_url: Option<&str>) -> Result<BTreeMap<String,
             named(&standing.entry.test),
             standing.streak
         );
-        notices.insert(format!("ready {}", standing.entry.test), line);
+        add(format!("ready {}", standing.entry.test), line, standing.owners);
     }
     Ok(notices)
 }

@@ -18,9 +18,10 @@ use self::results::Results;
 use self::summary::say;
 use self::verdict::Verdict;
 use super::origin::add_loose_files;
-use super::{Access, HistoryArgs, RunArgs, outbox, repository};
+use super::{Access, HistoryArgs, RunArgs, outbox, repository, triage};
 use crate::exit::Exit;
 use crate::output;
+use crate::output::ci::CiArgs;
 
 #[derive(Args)]
 pub struct Run {
@@ -37,6 +38,8 @@ pub struct Run {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    ci: CiArgs,
+    #[command(flatten)]
     about: RunArgs,
     #[command(flatten)]
     history: HistoryArgs,
@@ -49,6 +52,7 @@ impl Run {
     /// Once the command has run, nothing that goes wrong with the history changes its status.
     pub fn run(self) -> Result<Exit> {
         let repository = repository()?;
+        self.ci.check()?;
         // The tests may change the working tree, so it is looked at first.
         let mut upload = self.about.context(&repository, true, None);
         let loose_files = LooseFiles::of(&repository, &upload.context);
@@ -69,9 +73,14 @@ impl Run {
         let Results { evidence, failures, errors } = Results::of(recording, &self.about, &repository);
         upload.reports = evidence;
         loose_files.inspect(|files| add_loose_files(&mut upload.context, files, &repository, true));
+        let history = (!failures.is_empty()).then(|| self.history.open(&repository, Access::Read).ok()).flatten();
+        let mut triaged = triage::triage(&mut upload, history.as_deref(), &repository);
+        drop(history);
         let standings = self.store(&repository, &upload, !entries.is_empty());
 
         let verdict = Verdict::new(&failures, &entries, self.retries > 0);
+        verdict.correct(&mut triaged);
+        let unexcused = triage::new_and_retried(&triaged, &upload, &repository);
         let status = verdict.status(command_status, has_reports, !errors.is_empty());
         summary::passed_or_muted(&verdict);
         let tests = || upload.reports.iter().flat_map(|report| &report.results);
@@ -82,10 +91,17 @@ impl Run {
         let has_run = |standing: &&Standing| tests().any(|result| standing.entry.covers(&result.test));
         standings.iter().filter(is_news).filter(has_run).for_each(summary::news);
         summary::ending(&verdict, &errors, command_status, status);
+        unexcused
+            .iter()
+            .for_each(|test| say(&format!("red, since a retry does not excuse a test that this change adds: {test}")));
+        let status = if status == 0 { i32::from(!unexcused.is_empty()) } else { status };
+        if let Err(error) = triage::publish(&mut triaged, &errors, &self.ci, self.json, &repository) {
+            say(&error.cause);
+        }
         if self.json {
             let muted: Vec<_> = verdict.muted.iter().map(|(failure, _)| &failure.id).collect();
             output::json(
-                &json!({ "schema": 1, "status": status, "command_status": command_status, "muted": muted, "retried": verdict.retried, "failed": verdict.failed, "errors": errors }),
+                &json!({ "schema": 1, "status": status, "command_status": command_status, "muted": muted, "retried": verdict.retried, "failed": verdict.failed, "errors": errors, "failures": triaged }),
             )?;
         }
         Ok(Exit::Command(status as u8))

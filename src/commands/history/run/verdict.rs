@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use flakelab_history::quarantine::Entry;
+use flakelab_history::views::{Kind, Triaged};
 use flakelab_reports::Status;
 
 use super::results::Failure;
@@ -40,6 +41,21 @@ impl<'a> Verdict<'a> {
             tests.retain(|test| named.insert(*test));
         }
         verdict
+    }
+
+    /// Only what was really muted is quarantined, whatever the history could say.
+    pub fn correct(&self, failures: &mut Vec<Triaged>) {
+        let muted: HashSet<_> = self.muted.iter().map(|(failure, _)| failure.id.as_str()).collect();
+        let named: HashSet<_> = self.retried.iter().chain(&self.failed).chain(&muted).collect();
+        // A Go test that failed only through its subtests is not.
+        failures.retain(|it| named.contains(&it.failure.test.as_str()));
+        for it in failures.iter_mut().filter(|it| !it.failure.passed_on_retry) {
+            if muted.contains(it.failure.test.as_str()) {
+                it.kind = Kind::Quarantined;
+            } else if it.kind == Kind::Quarantined {
+                it.kind = Kind::New;
+            }
+        }
     }
 
     /// With `--report`, the runner has been told not to fail on tests, so the reports have the last word.

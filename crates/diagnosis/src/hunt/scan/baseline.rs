@@ -19,7 +19,11 @@ pub async fn baseline(session: &Session<'_>) {
     let needs_all =
         !session.tries(Dimension::Order, Cause::Polluted) && session.tries(Dimension::Parallel, Cause::Parallel);
     let order = if needs_all { session.suite.ids().collect() } else { orders::up_to_own(session, session.suite.ids()) };
-    let trial = with_checkpoints(session, orders::judged_last(session, order)).await;
+    let mut order = orders::judged_last(session, order);
+    if session.options.is_change {
+        order.sort_by_key(|&test| !session.is_judged(test));
+    }
+    let trial = with_checkpoints(session, order).await;
     let trial = Trial { fresh: session.forks != session.suite.capabilities.forks, ..trial };
     let mut expected = variables::for_sweeps(session);
     if session.effort.ends_when_explained {

@@ -52,7 +52,7 @@ pub async fn rare_leaks(step: Step<'_, '_>) {
     if !session.tries(Dimension::Seed, Cause::Random) || !session.tries(Dimension::Order, Cause::Polluted) {
         return;
     }
-    let drawing = session.suspects.clone().filter(|&test| session.observed(test).draws_data).collect();
+    let drawing = session.swept().into_iter().filter(|&test| session.observed(test).draws_data).collect();
     let allowance = session.allowance(Allowance::RareLeaks);
     let cost = |test| session.duration(test) * LEAK_SEEDS;
     let watch = async |test: TestId| {

@@ -29,7 +29,7 @@ pub async fn after_culprits(session: &Session<'_>, case: &Case) {
     let is_spared = |&test: &TestId| {
         !exposed.contains(&test) && !culprits.contains(&test) && session.results.tally(test).failures == 0
     };
-    let mut spared = orders::by_worth(session, session.judged.iter().copied().filter(is_spared).collect());
+    let mut spared = orders::by_worth(session, session.answerable.iter().copied().filter(is_spared).collect());
     let title = |test: TestId| session.suite.tests[test].function();
     spared.sort_by_key(|&test| title(test) != title(trigger.subject()));
     // Many root causes must not cost a run of the suite each.

@@ -29,7 +29,11 @@ pub async fn without_cleaners(step: Step<'_, '_>) {
     let mut rng = session.rng(Purpose::Leaks);
     // Sweeps leave their processes prepared, so other hash seeds come free for a failure that needs one as well.
     let swept = variables::for_sweeps(session).into_iter().map(|it| it.at_start()).filter(|it| !it.is_empty());
-    let whole = if orders::is_quick(session) { usize::MAX } else { session.effort.whole_sweeps };
+    let whole = match orders::is_quick(session) {
+        _ if session.options.is_change => 0,
+        true => usize::MAX,
+        false => session.effort.whole_sweeps,
+    };
     let backgrounds: Vec<_> = std::iter::once(Conditions::default()).chain(swept.take(whole)).collect();
     let rounds = if batches.is_empty() { 0 } else { batches.len().max(backgrounds.len()) };
     let allowance = session.own_part(Allowance::LeakerRounds);

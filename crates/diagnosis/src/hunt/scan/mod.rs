@@ -2,6 +2,7 @@
 
 mod aimed;
 mod baseline;
+mod change;
 mod draws;
 mod exposure;
 mod leaks;
@@ -36,6 +37,7 @@ pub async fn run(session: &Session<'_>) {
 async fn all_at_once(session: &Session<'_>) {
     let step = |allowance| Step::new(session, allowance);
     let reported = sweeps::reported_orders(step(None));
+    let after_change = change::suite_after_it(step(None));
     let first_sweep = step(None);
     let threads = provoke::late_workers(step(Some(LateWorkers)));
     let first_leak_run = step(Some(AfterLeakers));
@@ -70,7 +72,14 @@ async fn all_at_once(session: &Session<'_>) {
         let leaks = join(leaks::without_cleaners(rounds), leaks::straight_after(pairs));
         join3(leaks, overlaps::forced(overlaps), aimed::each_alone(alone)).await
     };
-    join5(reported, by_order, join4(threads, others, draws, second_runs), provoked, join(starts, rare_leaks)).await;
+    join5(
+        join(reported, after_change),
+        by_order,
+        join4(threads, others, draws, second_runs),
+        provoked,
+        join(starts, rare_leaks),
+    )
+    .await;
 }
 
 /// The named tests may flip without all the others, which is much quicker to find.

@@ -27,7 +27,7 @@ pub fn shuffled(suite: &Suite, tests: &[TestId], rng: &mut impl Rng) -> Vec<Test
 
 /// Whether the suite is so quick that sampling it would save nothing.
 pub fn is_quick(session: &Session) -> bool {
-    session.suspects.clone().map(|test| session.duration(test)).sum::<Duration>() < Duration::from_millis(700)
+    session.swept().into_iter().map(|test| session.duration(test)).sum::<Duration>() < Duration::from_millis(700)
 }
 
 /// Every other test gets its chance to pollute the judged ones.

@@ -60,7 +60,7 @@ pub fn plan(session: &Session) -> Vec<Trial> {
 
 fn reordered(session: &Session) -> Vec<Trial> {
     let reorders = session.tries(Dimension::Order, Cause::Polluted);
-    let everything: Vec<TestId> = if reorders { session.suspects.clone().collect() } else { session.judged.clone() };
+    let everything: Vec<TestId> = if reorders { session.swept() } else { session.judged.clone() };
     let (mut samples, mut rng) = (samples(session), session.rng(Purpose::Shuffles));
     let mut trials = Vec::new();
     for (index, conditions) in variables::for_sweeps(session).into_iter().enumerate() {
@@ -68,11 +68,13 @@ fn reordered(session: &Session) -> Vec<Trial> {
         let tests = if is_whole { everything.clone() } else { samples.next().unwrap_or_default() };
         let order = match index {
             _ if !reorders => tests,
+            0 if session.options.is_change => tests.into_iter().rev().collect(),
             0 => orders::up_to_own(session, session.suite.ids().rev()),
             _ => orders::shuffled(session.suite, &tests, &mut rng),
         };
         // Collecting only a sample's files would be one more variable, and would save little.
-        let has_all = index == 0 && reorders || everything.len() == session.suite.tests.len();
+        let has_all =
+            index == 0 && reorders && !session.options.is_change || everything.len() == session.suite.tests.len();
         let collect = if has_all { Collect::Suite } else { Collect::Any };
         // A shard's baseline ends with its own tests.
         let probe = if order.iter().any(|&test| test >= session.suspects.end) { Probe::Watch } else { Probe::None };
@@ -114,7 +116,7 @@ fn in_workers(session: &Session) -> Trial {
             && !seen.reads.iter().any(|it| held.contains(it))
     };
     let (quiet, mut tests): (Vec<_>, Vec<_>) =
-        session.suspects.clone().filter(|&test| session.may_overlap(test)).partition(keeps_to_itself);
+        session.swept().into_iter().filter(|&test| session.may_overlap(test)).partition(keeps_to_itself);
     tests.extend(orders::affordable(session, orders::by_worth(session, quiet), session.own_part(Allowance::Workers)));
     tests.sort_unstable();
     // Forks can pose as workers, but only real ones get a database each.
