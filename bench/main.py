@@ -2,6 +2,7 @@
 
 import sys
 
+import changed
 import history
 import hunt
 import overhead
@@ -12,6 +13,7 @@ PARTS = {
     "flaky": hunt.flaky,
     "green": hunt.green,
     "one-test": hunt.one_test,
+    "changed": changed.main,
     "scale": scale.sizes,
     "shards": scale.shards,
     "stress": stress.main,

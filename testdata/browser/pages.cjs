@@ -12,10 +12,13 @@ module.exports = async (page) => {
       assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${path} is too wide`);
     }
     await page.goto(test("test_mixed"));
-    await page.locator(".timeline svg").first().evaluate((row) => {
-      row.setAttribute("width", 3000);
-      row.closest(".scroll").scrollLeft = 3000;
-    });
+    await page
+      .locator(".timeline svg")
+      .first()
+      .evaluate((row) => {
+        row.setAttribute("width", 3000);
+        row.closest(".scroll").scrollLeft = 3000;
+      });
     assert.match(await text(".row-name"), /3.13-linux .*3.13-mac$/);
     for (const name of await page.locator(".row-name").all()) {
       const box = await name.boundingBox();

@@ -2,23 +2,49 @@
 //! something that names that, and so on. Names are not resolved, so it errs towards too many.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use flakelab_diagnosis::{Suite, TestId};
+use flakelab_diagnosis::{Suite, Test, TestId};
 use tree_sitter::{Node, Parser};
 
 use crate::checks::{Syntax, children, descendants, lines, text};
 
 type Lines = RangeInclusive<u32>;
 
+const WHOLE_FILE: Lines = 1..=u32::MAX;
+
 /// Paths are absolute.
 pub struct Change<'a> {
-    pub files: &'a [PathBuf],
+    /// All that are in the suite's language.
+    pub sources: &'a [PathBuf],
     pub changed: &'a [(PathBuf, Vec<Lines>)],
     /// That the suite's paths start from.
     pub directory: &'a Path,
+}
+
+pub fn tests(syntax: &Syntax, suite: &Suite, change: &Change) -> Vec<TestId> {
+    let mut by_file = HashMap::<_, Vec<_>>::new();
+    suite.ids().for_each(|test| by_file.entry(suite.tests[test].file()).or_default().push(test));
+    let whole_path =
+        |(file, tests): (Option<&String>, _)| Some((change.directory.join(file?).canonicalize().ok()?, tests));
+    let by_file: HashMap<PathBuf, Vec<TestId>> = by_file.into_iter().filter_map(whole_path).collect();
+
+    let sources: Vec<_> = change.sources.iter().map(|path| Source::read(path)).collect();
+    let mut search = Search::new(syntax, &sources);
+    for (path, changed) in change.changed {
+        let tests = by_file.get(path).into_iter().flatten().filter_map(|&test| lines_of(&suite.tests[test]));
+        search.start(path, changed, &tests.collect::<Vec<_>>());
+    }
+    search.spread();
+
+    let mut touched = Vec::new();
+    for (tests, found) in by_file.iter().filter_map(|(path, tests)| Some((tests, search.found.get(&**path)?))) {
+        touched.extend(tests.iter().filter(|&&test| found.holds(&suite.tests[test])));
+    }
+    touched.sort_unstable();
+    touched
 }
 
 struct Source<'a> {
@@ -36,154 +62,140 @@ struct Statement {
     words: HashSet<String>,
 }
 
-pub fn tests(syntax: &Syntax, suite: &Suite, change: &Change) -> Vec<TestId> {
-    let is_source = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == syntax.ending);
-    let read =
-        |path: &'_ PathBuf| std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into()).unwrap_or_default();
-    let sources: Vec<_> = change
-        .files
-        .iter()
-        .filter(is_source)
-        .map(|path| Source { path, text: read(path), statements: OnceCell::new() })
-        .collect();
-    let mut search = Search { syntax, sources: &sources, touched: HashSet::new(), open: Vec::new(), lines: Vec::new() };
-    let place =
-        |test: TestId| Some(change.directory.join(suite.tests[test].file()?).canonicalize().unwrap_or_default());
-    let mut places: Vec<(Option<PathBuf>, Vec<TestId>)> = Vec::new();
-    for tests in
-        suite.ids().collect::<Vec<_>>().chunk_by(|&one, &next| suite.tests[one].file() == suite.tests[next].file())
-    {
-        places.push((place(tests[0]), tests.to_vec()));
-    }
-    let span = |test: TestId| suite.tests[test].span.as_ref().and_then(|span| span.lines.clone());
-    for (path, changed) in change.changed {
-        let own = places.iter().filter(|(place, _)| place.as_ref() == Some(path)).flat_map(|(_, tests)| tests);
-        search.start(path, changed, &own.filter_map(|&test| span(test)).collect::<Vec<_>>());
-    }
-    search.spread();
-
-    let is_touched = |path: &PathBuf, test: TestId| {
-        let mut touched = search.lines.iter().filter(|(file, ..)| file == path);
-        touched.any(|(_, lines, names)| match span(test) {
-            Some(own) => overlaps(&own, lines),
-            // It is inherited, so its class stands for it.
-            None => {
-                *lines.end() == u32::MAX
-                    || suite.tests[test].short_name().split("::").any(|it| names.iter().any(|name| name == it))
-            }
-        })
-    };
-    let touched = places.iter().filter_map(|(place, tests)| Some((place.as_ref()?, tests)));
-    touched.flat_map(|(path, tests)| tests.iter().copied().filter(|&test| is_touched(path, test))).collect()
+/// What is touched in one file.
+#[derive(Default)]
+struct Found<'a> {
+    is_whole: bool,
+    lines: Vec<Lines>,
+    names: Vec<&'a str>,
 }
 
 struct Search<'a> {
     syntax: &'a Syntax,
     sources: &'a [Source<'a>],
+    files_by_word: HashMap<&'a str, BTreeSet<usize>>,
     /// Each a file and a statement in it.
     touched: HashSet<(usize, usize)>,
     /// Those whose users have not been looked for.
     open: Vec<(usize, usize)>,
-    /// What is touched so far, with the names that it defines.
-    lines: Vec<(PathBuf, Lines, Vec<String>)>,
+    found: HashMap<&'a Path, Found<'a>>,
 }
 
 impl<'a> Search<'a> {
+    fn new(syntax: &'a Syntax, sources: &'a [Source<'a>]) -> Self {
+        let mut files_by_word = HashMap::<_, BTreeSet<_>>::new();
+        for (file, source) in sources.iter().enumerate() {
+            words(&source.text).for_each(|word| _ = files_by_word.entry(word).or_default().insert(file));
+        }
+        Self { syntax, sources, files_by_word, touched: HashSet::new(), open: Vec::new(), found: HashMap::new() }
+    }
+
     /// `tests` are the lines of those in the file.
-    fn start(&mut self, path: &Path, changed: &[Lines], tests: &[Lines]) {
+    fn start(&mut self, path: &'a Path, changed: &[Lines], tests: &[Lines]) {
         let sources = self.sources;
         let Some(file) = sources.iter().position(|source| source.path == path) else {
             // It is data, or a file of doctests.
-            self.lines.push((path.into(), 1..=u32::MAX, Vec::new()));
+            self.found.entry(path).or_default().is_whole = true;
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             for (file, source) in sources.iter().enumerate().filter(|(_, source)| source.text.contains(&*name)) {
-                let naming: Vec<_> = (1..)
-                    .zip(source.text.lines())
-                    .filter(|(_, it)| it.contains(&*name))
-                    .map(|(at, _)| at..=at)
-                    .collect();
-                self.touch_lines(file, &naming);
+                self.touch_lines(file, &source.lines_where(|_, line| line.contains(&*name)));
             }
             return;
         };
-        // One method of a class touches no other, if it is a test.
-        let is_code = |line: &str| !line.trim().is_empty();
-        let changed_lines = (1..)
-            .zip(sources[file].text.lines())
-            .filter(|(at, it)| is_code(it) && changed.iter().any(|it| it.contains(at)));
+        let changed =
+            sources[file].lines_where(|at, line| !line.trim().is_empty() && changed.iter().any(|it| it.contains(&at)));
+        // A test touches no other, even in its own class.
         let (in_tests, others): (Vec<_>, Vec<_>) =
-            changed_lines.map(|(at, _)| at..=at).partition(|at| tests.iter().any(|it| overlaps(it, at)));
-        self.lines.extend(in_tests.into_iter().map(|lines| (path.into(), lines, Vec::new())));
+            changed.into_iter().partition(|at| tests.iter().any(|it| overlaps(it, at)));
+        self.found.entry(path).or_default().lines.extend(in_tests);
         self.touch_lines(file, &others);
     }
 
     fn touch_lines(&mut self, file: usize, lines: &[Lines]) {
-        let statements = self.sources[file].statements(self.syntax).iter().enumerate();
-        statements
-            .filter(|(_, it)| lines.iter().any(|lines| overlaps(lines, &it.lines)))
-            .for_each(|(nth, _)| self.touch(file, nth));
+        self.touch(file, |statement| lines.iter().any(|lines| overlaps(lines, &statement.lines)));
     }
 
-    fn touch(&mut self, file: usize, nth: usize) {
-        self.open.extend(self.touched.insert((file, nth)).then_some((file, nth)));
+    fn touch(&mut self, file: usize, is_touched: impl Fn(&Statement) -> bool) {
+        let statements = self.sources[file].statements(self.syntax).iter().enumerate();
+        let new = statements.filter(|&(nth, it)| is_touched(it) && self.touched.insert((file, nth)));
+        self.open.extend(new.map(|(nth, _)| (file, nth)));
     }
 
     fn spread(&mut self) {
         let (sources, syntax) = (self.sources, self.syntax);
         while let Some((file, nth)) = self.open.pop() {
             let (origin, statement) = (sources[file].path, &sources[file].statements(syntax)[nth]);
-            let reaches = |source: &Source| source.path == origin || (syntax.reaches)(origin, source.path);
-            self.lines.push((origin.into(), statement.lines.clone(), statement.names.clone().unwrap_or_default()));
-            // An import names the file, or the package that passes its names on.
-            let modules = [origin.file_stem(), origin.parent().and_then(Path::file_name)]
-                .map(|it| it.unwrap_or_default().to_string_lossy());
-            for (user, source) in sources.iter().enumerate() {
-                match &statement.names {
-                    None if reaches(source)
-                        && !self.lines.contains(&(source.path.into(), 1..=u32::MAX, Vec::new())) =>
-                    {
-                        self.lines.push((source.path.into(), 1..=u32::MAX, Vec::new()));
-                        self.touch_lines(user, &[1..=u32::MAX]);
+            let is_reached = |&other: &usize| other == file || (syntax.reaches)(origin, sources[other].path);
+            let Some(names) = &statement.names else {
+                for other in (0..sources.len()).filter(is_reached) {
+                    if !std::mem::replace(&mut self.found.entry(sources[other].path).or_default().is_whole, true) {
+                        self.touch_lines(other, &[WHOLE_FILE]);
                     }
-                    Some(names)
-                        if names.iter().any(|name| source.text.contains(name))
-                            && (reaches(source) || modules.iter().any(|module| source.text.contains(&**module))) =>
-                    {
-                        let statements = source.statements(syntax).iter().enumerate();
-                        let users = statements.filter(|(_, it)| names.iter().any(|name| it.words.contains(name)));
-                        users.for_each(|(nth, _)| self.touch(user, nth));
-                    }
-                    _ => {}
                 }
+                continue;
+            };
+            let found = self.found.entry(origin).or_default();
+            found.lines.push(statement.lines.clone());
+            found.names.extend(names.iter().map(String::as_str));
+            // An import names the file, or the package that passes its names on.
+            let modules = [origin.file_stem(), origin.parent().and_then(Path::file_name)];
+            let importers = modules.map(|module| self.files_by_word.get(module?.to_str()?));
+            let naming = names.iter().filter_map(|name| self.files_by_word.get(name.as_str())).flatten();
+            let sees_it = |other: &&usize| is_reached(other) || importers.iter().flatten().any(|it| it.contains(other));
+            for user in naming.filter(sees_it).copied().collect::<BTreeSet<_>>() {
+                self.touch(user, |statement| names.iter().any(|name| statement.words.contains(name)));
             }
         }
     }
 }
 
-impl Source<'_> {
+impl Found<'_> {
+    fn holds(&self, test: &Test) -> bool {
+        self.is_whole
+            || match lines_of(test) {
+                Some(own) => self.lines.iter().any(|lines| overlaps(&own, lines)),
+                // It is inherited, so its class stands for it.
+                None => words(test.short_name()).any(|word| self.names.contains(&word)),
+            }
+    }
+}
+
+impl<'a> Source<'a> {
+    fn read(path: &'a Path) -> Self {
+        let text = String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into();
+        Self { path, text, statements: OnceCell::new() }
+    }
+
+    fn lines_where(&self, is_wanted: impl Fn(u32, &str) -> bool) -> Vec<Lines> {
+        (1..).zip(self.text.lines()).filter(|&(at, line)| is_wanted(at, line)).map(|(at, _)| at..=at).collect()
+    }
+
     fn statements(&self, syntax: &Syntax) -> &[Statement] {
+        let statement = |node: Node| {
+            // An import is no use of a name, unless it gives it another.
+            let is_a_use =
+                !node.kind().starts_with("import") || descendants(node).iter().any(|it| it.kind() == "aliased_import");
+            Statement {
+                lines: lines(node),
+                names: (syntax.defines)(node, &self.text).map(|names| names.into_iter().map(String::from).collect()),
+                words: words(text(node, &self.text)).filter(|_| is_a_use).map(String::from).collect(),
+            }
+        };
         self.statements.get_or_init(|| {
             let mut parser = Parser::new();
-            let Some(tree) = parser.set_language(&syntax.language).ok().and_then(|()| parser.parse(&self.text, None))
-            else {
-                return Vec::new();
-            };
-            let statement = |node: Node| {
-                let names = (syntax.defines)(node, &self.text);
-                // An import is no use of a name, unless it gives it another.
-                let is_used = !node.kind().starts_with("import")
-                    || descendants(node).iter().any(|it| it.kind() == "aliased_import");
-                let words =
-                    text(node, &self.text).split(|c: char| !c.is_alphanumeric() && c != '_').filter(|_| is_used);
-                Statement {
-                    lines: lines(node),
-                    names: names.map(|names| names.into_iter().map(String::from).collect()),
-                    words: words.map(String::from).collect(),
-                }
-            };
-            children(tree.root_node()).into_iter().filter(|node| node.kind() != "comment").map(statement).collect()
+            let tree = parser.set_language(&syntax.language).ok().and_then(|()| parser.parse(&self.text, None));
+            let nodes = tree.iter().flat_map(|tree| children(tree.root_node()));
+            nodes.filter(|node| node.kind() != "comment").map(statement).collect()
         })
     }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+fn lines_of(test: &Test) -> Option<Lines> {
+    test.span.as_ref()?.lines.clone()
 }
 
 fn overlaps(one: &Lines, other: &Lines) -> bool {

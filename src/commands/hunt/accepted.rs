@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use flakelab_common::files::{cannot_write, read_text, write_atomically};
 use flakelab_common::{UserError, add_new};
 use flakelab_diagnosis::Cause;
-use flakelab_diagnosis::report::{Explanation, Finding};
+use flakelab_diagnosis::report::{Explanation, Finding, Verdict};
 use flakelab_history::context::Repository;
 use flakelab_reports::identity::covers;
 use jiff::civil::Date;
@@ -78,8 +78,11 @@ impl Accepted {
     /// Each cause that is enough by itself has to be accepted. `id` is the test's, from the root.
     pub fn covers(&self, id: &str, finding: &Finding) -> bool {
         let own: Vec<_> = self.entries.iter().filter(|entry| covers(&entry.test, id)).collect();
-        let is_accepted =
-            |found: &Explanation| own.iter().any(|entry| entry.cause.is_none_or(|it| found.causes.contains(&it)));
+        let is_accepted = |found: &Explanation| {
+            // This hunt may only have failed to explain the known flake.
+            let is_unexplained = found.repro.is_none() && finding.verdict != Verdict::DeterministicFail;
+            own.iter().any(|entry| is_unexplained || entry.cause.is_none_or(|it| found.causes.contains(&it)))
+        };
         finding.explanations().all(is_accepted)
     }
 }

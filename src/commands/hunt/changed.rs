@@ -48,13 +48,15 @@ impl<'r> Change<'r> {
     pub fn touched(&self, syntax: &Syntax, suite: &Suite) -> Result<Vec<TestId>> {
         let whole = |path: &String| self.repository.root.join(path);
         let mut files = self.repository.files().unwrap_or_default();
-        files.retain(|path| path.ends_with(syntax.ending) && is_the_projects(self.repository, path));
+        files.retain(|path| {
+            Path::new(path).extension().is_some_and(|it| it == syntax.ending) && is_the_projects(self.repository, path)
+        });
         let files: Vec<PathBuf> = files.iter().map(whole).collect();
         let changed: Vec<_> = self.files.iter().map(|file| (whole(&file.path), file.lines.clone())).collect();
         Ok(touched::tests(
             syntax,
             suite,
-            &touched::Change { files: &files, changed: &changed, directory: &std::env::current_dir()? },
+            &touched::Change { sources: &files, changed: &changed, directory: &std::env::current_dir()? },
         ))
     }
 

@@ -44,7 +44,8 @@ impl Hunt {
         // A hunt that was cut short must not replace a diagnosis with "unfinished".
         let findings =
             report.findings.iter().filter(|finding| report.complete || finding.verdict != Verdict::Inconclusive);
-        if !lab.show_secrets {
+        // What a change brings says nothing about the main branch.
+        if !lab.show_secrets && scope.changed.is_none() {
             let findings: Vec<_> =
                 findings.map(|finding| (selectors[&finding.test].clone(), finding.clone())).collect();
             let was_tried = |old: &Finding| {

@@ -64,7 +64,7 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
         let others = if report.tests > change.tests { " The others ran after those." } else { "" };
         ("Changed", format!("{tests} added or touched since {base}.{others}"))
     }));
-    for (excuse, label) in [(Excuse::Accepted, "Accepted"), (Excuse::NotFromTheChange, "Not from this change")] {
+    for (excuse, label) in [(Excuse::Accepted, "Accepted"), (Excuse::NotFromTheChange, "Not blamed on this change")] {
         let own = report.excused.iter().filter(|it| it.excuse == excuse).map(|it| &it.finding);
         caveats.extend(some_of(&functions(own)).map(|tests| (label, tests)));
     }

@@ -24,6 +24,7 @@ fn defines<'s>(node: Node, source: &'s str) -> Option<Vec<&'s str>> {
         "import_declaration" | "package_clause" => Vec::new(),
         _ => descendants(node).into_iter().filter(|it| it.kind().ends_with("_spec")).flat_map(named).collect(),
     };
+    let names: Vec<_> = names.into_iter().filter(|&name| name != "_").collect();
     (!names.iter().any(|name| matches!(*name, "init" | "TestMain"))).then_some(names)
 }
 

@@ -130,7 +130,7 @@ fn upload_of(commit: usize, job: Job, run_id: usize, tests: Vec<(String, String)
 fn simulate(seed: u64) -> Vec<(Status, Status)> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
     let mut tests: Vec<_> = (0..TESTS).map(|_| Test::pick(rng)).collect();
-    let fault = if seed % 4 == 0 { Fault::Since(COMMITS - 7) } else { Fault::None };
+    let fault = if seed.is_multiple_of(4) { Fault::Since(COMMITS - 7) } else { Fault::None };
     tests.extend([Test { rate: 0.0, is_flaky_on_mac_only: false, fault, letter: 'I' }; SHARD]);
     let (attempts, chance_of_a_rerun) = (1 + seed as usize % 3, [0.0, 0.3][seed as usize % 2]);
     let cells: &[_] = if seed % 4 < 2 { &[Job::Linux(0), Job::Linux(1)] } else { &[Job::Linux(0)] };

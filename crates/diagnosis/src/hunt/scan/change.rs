@@ -1,12 +1,15 @@
 //! The rest of the suite after the tests that a change touches. The baseline has done that once, but a test that cleans
-//! up may have come in between.
+//! up may have come in between, or a second culprit too late.
+
+use std::cmp::Reverse;
 
 use futures::future::join;
 
 use super::step::Step;
 use super::{leaks, orders};
 use crate::hunt::allowance::Allowance;
-use crate::{Cause, Dimension, TestId, Trial};
+use crate::hunt::variables;
+use crate::{Cause, Conditions, Dimension, TestId, Trial};
 
 pub async fn suite_after_it(step: Step<'_, '_>) {
     let session = step.session;
@@ -28,19 +31,24 @@ pub async fn suite_after_it(step: Step<'_, '_>) {
             .await;
     }
     let leaks = |&test: &TestId| session.observed(test).leaks.clone();
-    let changers = leaks::changers(session, &session.judged.iter().flat_map(leaks).collect());
-    let Some(first) = others().find(|test| changers.contains(test)) else { return };
     let leakers: Vec<_> = session.judged.iter().copied().filter(|test| !leaks(test).is_empty()).collect();
-    let (cleaners, spared): (Vec<_>, Vec<_>) = others().filter(|&it| it >= first).partition(|it| changers.contains(it));
+    if leakers.is_empty() {
+        return;
+    }
+    let changers = leaks::changers(session, &leakers.iter().flat_map(leaks).collect());
+    let (cleaners, others): (Vec<_>, Vec<_>) = others().partition(|test| changers.contains(test));
     let allowance = session.allowance(Allowance::AfterLeakers);
-    let mut tests = orders::affordable(session, orders::by_worth(session, spared.clone()), allowance);
-    session.leave_untried(
-        Dimension::Order,
-        "running after the change, with no test cleaning up",
-        spared.len() - tests.len(),
-    );
-    tests.sort_unstable();
+    let mut tests = orders::affordable(session, orders::by_worth(session, others.clone()), allowance);
+    session.leave_untried(Dimension::Order, "a second run after the change", others.len() - tests.len());
+    tests.sort_unstable_by_key(|&test| Reverse(test));
+    // A failure may need a hash seed too, and the sweeps leave their processes prepared.
+    let backgrounds = variables::for_sweeps(session).into_iter().map(|it| it.at_start()).filter(|it| !it.is_empty());
+    let rounds = std::iter::once(Conditions::default()).chain(backgrounds);
+    let rounds = rounds.map(|background| Trial::of(tests.clone()).after(&leakers).under(&background));
     let each_first = orders::sampled(session, cleaners).into_iter().map(|test| Trial::of([test]).after(&leakers));
-    let each_first = step.record_within(allowance, 1, each_first, (Dimension::Order, "a trial after their leaker"));
-    join(step.record(Trial::of(tests).after(&leakers)), each_first).await;
+    join(
+        step.ration(allowance * 2, 1, rounds, async |trial| step.record(trial).await),
+        step.record_within(allowance, 1, each_first, (Dimension::Order, "a trial after their leaker")),
+    )
+    .await;
 }

@@ -22,10 +22,13 @@ pub async fn forced(step: Step<'_, '_>) {
             .for_each(|resource| holders.entry(resource.clone()).or_default().push(test));
     }
     let mut pairs = BTreeSet::new();
-    for &test in &session.judged {
+    for &test in &session.answerable {
         let seen = session.observed(test);
         for holders in seen.holds.iter().chain(&seen.reads).filter_map(|resource| holders.get(resource)) {
-            let others = holders.iter().filter(|&&other| other != test).take(2);
+            let others = holders
+                .iter()
+                .filter(|&&other| other != test && (session.is_judged(test) || session.is_judged(other)))
+                .take(2);
             pairs.extend(others.enumerate().map(|(nth, &other)| (nth, test, other)));
         }
     }
