@@ -31,7 +31,7 @@ pub fn triage(upload: &mut Upload, history: Option<&dyn History>, repository: &R
     all
 }
 
-/// The tests that passed only on a retry, and that this change adds. Git knows best, but a shallow clone lacks the base.
+/// The tests that this change adds and that passed only on a retry. Git knows best, but a shallow clone has no base.
 pub fn new_and_retried<'t>(failures: &'t [Triaged], upload: &Upload, repository: &Repository) -> Vec<&'t str> {
     let retried: Vec<_> = failures.iter().filter(|it| it.failure.passed_on_retry && it.kind == Kind::New).collect();
     let context = &upload.context;

@@ -26,7 +26,7 @@ impl<'r> Change<'r> {
     /// An empty `base` is found by itself.
     pub fn find(repository: &'r Repository, base: &str) -> Result<Self> {
         let base = Base::find(repository, Some(base).filter(|base| !base.is_empty()))?;
-        let mut files = base.changed_files();
+        let mut files = base.changed_files()?;
         files.retain(|file| is_the_projects(repository, &file.path));
         Ok(Self { repository, files, base })
     }

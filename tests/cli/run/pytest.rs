@@ -60,7 +60,7 @@ fn a_muted_failure_is_shown_and_recorded_and_stops_nothing() {
         let output = project.sh(&format!("flakelab run --save ../run.json -- pytest {flags}")).expect(0);
         output.says("FAILURES MUTED BY THE QUARANTINE").says("E   assert 1 == 2").says("test_known (known)");
         assert_eq!(saved(&project), ["test_a.py::test_known fail", "test_a.py::test_known_too pass"]);
-        project.sh("flakelab quarantine add test_a.py::test_known --expires 2020-01-01").expect(0);
+        project.sh("sed -i '/test_known/a expires = 2020-01-01' flakelab-quarantine.toml").expect(0);
         project.sh("flakelab run -- pytest").expect(1).says("has expired");
     });
 }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use flakelab_common::UserError;
+use flakelab_common::{UserError, shell};
 
 use super::test_files::{holds, written_name};
 use super::{Repository, TestFiles, ci, variable};
@@ -61,13 +61,14 @@ impl<'r> Base<'r> {
         if let Some(commit) = candidates.iter().find_map(fork) {
             return Ok(Self { repository, commit });
         }
-        let wanted = &branches[0];
+        let (wanted, branch) = (&branches[0], branches[0].trim_start_matches("origin/"));
         Err(match repository.git(&["rev-parse", "--is-shallow-repository"]).as_deref() {
             Some("true") => UserError::new(
                 format!("this clone is shallow, and lacks the commit at which the change forks from {wanted}"),
                 format!(
-                    "Run: git fetch --unshallow origin +refs/heads/{wanted}:refs/remotes/origin/{wanted}\n\
-                     In GitHub Actions, give actions/checkout `fetch-depth: 0`. In GitLab, set GIT_DEPTH to 0."
+                    "Run: git fetch --unshallow origin {}\n\
+                     In GitHub Actions, give actions/checkout `fetch-depth: 0`. In GitLab, set GIT_DEPTH to 0.",
+                    shell::quote(&format!("+refs/heads/{branch}:refs/remotes/origin/{branch}"))
                 ),
             ),
             _ => UserError::new(
@@ -78,27 +79,27 @@ impl<'r> Base<'r> {
     }
 
     /// With those that have been deleted, and those that git does not track yet.
-    pub fn changed_files(&self) -> Vec<ChangedFile> {
-        let git = |arguments: &[&str]| self.repository.git(arguments).unwrap_or_default();
-        let diff = [
-            "--literal-pathspecs",
-            "diff",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--no-color",
-            "--no-renames",
-            &self.commit,
-        ];
-        let changed = |path: &str| {
-            let patch = git(&[&diff[..], &["--unified=0", "--", path]].concat());
-            ChangedFile { path: path.into(), lines: patch.lines().filter_map(hunk).collect() }
+    pub fn changed_files(&self) -> Result<Vec<ChangedFile>, UserError> {
+        // A diff that git could not make must not pass for an empty one.
+        let git = |arguments: &[&str]| {
+            let next_step = format!("Make this work first: git diff {}", self.commit);
+            self.repository
+                .git(arguments)
+                .ok_or(UserError::new("git cannot compare the checkout with its base", next_step))
         };
-        let new = |path: &str| ChangedFile { path: path.into(), lines: vec![1..=u32::MAX] };
-        let [added, others] =
-            ["--diff-filter=A", "--diff-filter=a"].map(|it| git(&[&diff[..], &["--name-only", "-z", it]].concat()));
-        let untracked = git(&["ls-files", "-z", "--others", "--exclude-standard"]);
-        let new = added.split_terminator('\0').chain(untracked.split_terminator('\0')).map(new);
-        others.split_terminator('\0').map(changed).chain(new).collect()
+        let plainly = ["--literal-pathspecs", "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames"];
+        let diff = |more: &[&str]| git(&[&plainly[..], &[&self.commit], more].concat());
+        let changed = |path: &str| {
+            Ok(ChangedFile {
+                path: path.into(),
+                lines: diff(&["--unified=0", "--", path])?.lines().filter_map(hunk).collect(),
+            })
+        };
+        let new = |path: &str| Ok(ChangedFile { path: path.into(), lines: vec![1..=u32::MAX] });
+        let added = diff(&["--name-only", "-z", "--diff-filter=A"])?
+            + &git(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        let others = diff(&["--name-only", "-z", "--diff-filter=a"])?;
+        others.split_terminator('\0').map(changed).chain(added.split_terminator('\0').map(new)).collect()
     }
 
     /// None if it did not exist.

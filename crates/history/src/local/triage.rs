@@ -1,5 +1,6 @@
 //! Gives each failure of a run its kind.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use anyhow::Result;
@@ -18,9 +19,10 @@ const COMPARED_MESSAGES: usize = 30;
 impl Local {
     pub(super) fn triage_against(&self, trunk: &Selection, failures: &[Failure]) -> Result<Vec<Triaged>> {
         let (ledger, entries) = (trunk.ledger, self.all_entries()?);
-        let numbers: HashMap<_, _> = ledger.tests.iter().map(|id| key(id)).zip(0_u32..).collect();
+        let by_name: HashMap<_, _> = ledger.tests.iter().zip(0_u32..).collect();
+        let by_key = LazyCell::new(|| ledger.tests.iter().map(|id| key(id)).zip(0_u32..).collect::<HashMap<_, _>>());
         let triage = |failure: &Failure| {
-            let test = numbers.get(&key(&failure.test)).copied();
+            let test = by_name.get(&failure.test).or_else(|| by_key.get(&key(&failure.test))).copied();
             let mut triaged = Triaged { runs: trunk.parts().next().map(|_| 0), ..Triaged::new(failure.clone()) };
             if let Some(test) = test {
                 let judged = trunk.judge(test);

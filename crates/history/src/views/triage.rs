@@ -36,7 +36,7 @@ pub struct Triaged {
     #[serde(flatten)]
     pub failure: Failure,
     pub kind: Kind,
-    /// How often the main branch has run it. None if that branch has no runs at all.
+    /// How often the main branch has run it. None if that branch has no runs at all, or was not asked.
     pub runs: Option<usize>,
     /// The share of those in which it flaked, in whichever way.
     pub rate: f64,
@@ -69,7 +69,7 @@ impl Triaged {
                 let cause = self.diagnosed.as_ref().map(|it| format!(" ({})", it.headline)).unwrap_or_default();
                 format!("flaky in {} of {runs} on the main branch{cause}", text::percent(self.rate))
             }
-            (Kind::New, None) => "no run of the main branch is recorded".into(),
+            (Kind::New, None) => "nothing is known of it on the main branch".into(),
             (Kind::New, Some(0)) => "the main branch has not run it".into(),
             (Kind::New, _) if self.rate > 0.0 => {
                 "it has flaked on the main branch, but not like this, or not lately".into()

@@ -56,7 +56,9 @@ impl Run {
         // The tests may change the working tree, so it is looked at first.
         let mut upload = self.about.context(&repository, true, None);
         let loose_files = LooseFiles::of(&repository, &upload.context);
-        let entries = self.quarantine(&repository).unwrap_or_else(|error| {
+        let entries = self.quarantine(&repository);
+        let can_be_read = entries.is_ok();
+        let entries = entries.unwrap_or_else(|error| {
             say(&format!("nothing is muted, since the quarantine cannot be read: {error}"));
             Vec::new()
         });
@@ -73,7 +75,8 @@ impl Run {
         let Results { evidence, failures, errors } = Results::of(recording, &self.about, &repository);
         upload.reports = evidence;
         loose_files.inspect(|files| add_loose_files(&mut upload.context, files, &repository, true));
-        let history = (!failures.is_empty()).then(|| self.history.open(&repository, Access::Read).ok()).flatten();
+        let history =
+            (can_be_read && !failures.is_empty()).then(|| self.history.open(&repository, Access::Read).ok()).flatten();
         let mut triaged = triage::triage(&mut upload, history.as_deref(), &repository);
         drop(history);
         let standings = self.store(&repository, &upload, !entries.is_empty());

@@ -38,7 +38,8 @@ pub async fn without_cleaners(step: Step<'_, '_>) {
     let rounds = if batches.is_empty() { 0 } else { batches.len().max(backgrounds.len()) };
     let allowance = session.own_part(Allowance::LeakerRounds);
     let mut planned = Duration::ZERO;
-    let trials = (0..rounds).map_while(|round| {
+    // The few tests of a change have met the first batch, and their order matters little.
+    let trials = (usize::from(session.options.is_change)..rounds).map_while(|round| {
         let order = match round {
             0 => tests.iter().rev().copied().collect(),
             _ => orders::shuffled(session.suite, &tests, &mut rng),
@@ -52,7 +53,8 @@ pub async fn without_cleaners(step: Step<'_, '_>) {
     let trials: Vec<_> = trials.collect();
     let count = trials.len();
     let left = step.ration(allowance, session.options.jobs, trials, async |trial| step.record(trial).await).await;
-    let untried = batches.iter().skip((count - left.len()).max(1)).map(Vec::len).sum();
+    let untried =
+        batches.iter().skip((count - left.len() + usize::from(session.options.is_change)).max(1)).map(Vec::len).sum();
     session.leave_untried(Dimension::Order, "running the suite after them, though they leave state changed", untried);
 }
 
