@@ -97,6 +97,7 @@ func TestLowers(t *testing.T) { t.Parallel(); level-- }
     let project = Project::new(&[MODULE, ("m_test.go", source)]);
     let repro = "flakelab repro TestTwo --after TestOne --lockstep last --attempts 20";
     project.sh(repro).expect(1).says("swapped");
+    project.sh("flakelab repro TestRaises --after TestLowers --race --lockstep first").expect(1).says("DATA RACE");
     let report = project.hunt("--dimensions parallel --only TestRaises");
     let found = finding(&report, "TestRaises");
     assert_eq!([&found["causes"], &found["culprits"]], [&json!(["parallel"]), &json!(["example.com/m::TestLowers"])]);

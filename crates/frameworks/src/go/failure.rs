@@ -6,6 +6,11 @@ use flakelab_diagnosis::{Failure, FailureKind};
 
 use flakelab_engine::process::describe;
 
+/// The first line of what the race detector prints.
+pub const RACE_REPORT: &str = "WARNING: DATA RACE";
+/// What `testing` says of each test that was running at the time.
+pub const RACE_VERDICT: &str = "race detected during execution of test";
+
 /// For a process that failed although its tests did not. `output` is what it printed outside them.
 pub fn failure_after_tests(output: &str, status: ExitStatus) -> Failure {
     // `go test` has an exit status of its own, so that cannot be part of the signature.
@@ -26,7 +31,7 @@ pub fn failure(output: &str, otherwise: &str) -> Failure {
             .map(|(place, _)| place.to_owned())
             .filter(|place| place.contains(".go:") && !place.contains([' ', '\t']))
     };
-    let (kind, signature, message) = if output.contains("WARNING: DATA RACE") {
+    let (kind, signature, message) = if output.contains(RACE_REPORT) || output.contains(RACE_VERDICT) {
         let access = lines()
             .find(|line| line.starts_with('/') && line.contains(".go:"))
             .and_then(|line| line.split(' ').next()?.rsplit('/').next());
@@ -94,6 +99,14 @@ fn continuation(lines: &[&str]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_race_is_the_same_failure_with_or_without_its_report() {
+        let verdict = "    testing.go:1712: race detected during execution of test\n";
+        let reported = failure(&format!("WARNING: DATA RACE\n      /src/a_test.go:8 +0x32\n{verdict}"), "");
+        assert_eq!(reported.message, "data race at a_test.go:8");
+        assert_eq!(failure(verdict, "").signature, reported.signature);
+    }
 
     #[test]
     fn a_message_of_several_lines_becomes_one() {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use flakelab_diagnosis::{Failure, FailureKind, Outcome, TestId};
 use nix::sys::signal::Signal;
 
-use super::failure::failure;
+use super::failure::{RACE_REPORT, RACE_VERDICT, failure};
 use super::runner::Built;
 use flakelab_engine::Halt;
 use flakelab_engine::Recorder;
@@ -29,6 +29,8 @@ pub struct Reader<'a> {
     current: Option<TestId>,
     /// Lines that belong to none.
     pub rest: String,
+    /// The race detector's latest report. It is printed under whichever parallel test spoke last.
+    race: String,
     /// Whether the binary got as far as its own last word.
     has_finished: bool,
     failed: Vec<TestId>,
@@ -45,6 +47,7 @@ impl<'a> Reader<'a> {
             outputs: HashMap::new(),
             current: None,
             rest: String::new(),
+            race: String::new(),
             has_finished: false,
             failed: Vec::new(),
             parallel: HashSet::new(),
@@ -160,6 +163,14 @@ impl<'a> Reader<'a> {
             Some(test) => self.outputs.entry(test).or_default(),
             None => &mut self.rest,
         };
+        if line == RACE_REPORT {
+            self.race = format!("{line}\n");
+        } else if !self.race.is_empty() && !self.race.ends_with("=====\n") && self.race.len() < LONGEST_OUTPUT {
+            self.race.extend([line, "\n"]);
+        }
+        if line.ends_with(RACE_VERDICT) && !output.contains(RACE_REPORT) {
+            output.push_str(&self.race);
+        }
         output.extend([line, "\n"]);
         if output.len() > 2 * LONGEST_OUTPUT {
             output.drain(..output.floor_char_boundary(output.len() - LONGEST_OUTPUT));
