@@ -85,7 +85,7 @@ impl Quarantine {
             }
             Action::Remove { test } => {
                 let entry = history.release(&from_root(&repository, &test))?;
-                let others = history.entries()?.into_iter().filter(|it| !it.has_expired() && it.covers(&entry.test));
+                let others = history.entries()?.into_iter().filter(|it| it.mutes(&entry.test));
                 let caveat: String =
                     others.map(|it| format!("The entry for {} still mutes it.\n", text::line(&it.test))).collect();
                 (

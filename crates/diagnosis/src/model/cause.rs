@@ -64,9 +64,7 @@ impl Cause {
     pub fn is_environmental(self) -> bool {
         matches!(self, Self::Timezone | Self::Locale | Self::Variable)
     }
-}
 
-impl Cause {
     pub fn dimension(self) -> Dimension {
         use Cause::*;
         match self {

@@ -27,8 +27,10 @@ pub fn rank(
         let parts = selection.parts().filter(move |part| part.is_outage == outages);
         parts.flat_map(|part| &part.failed).map(|it| it.test).collect::<RoaringBitmap>()
     };
-    let suspects = failed(false) | ledger.diagnosed.keys().collect::<RoaringBitmap>();
-    let known = selection.parts().flat_map(|part| [&part.passed, &part.skipped]).union() | failed(false) | failed(true);
+    let (failed_in_outages, failed_otherwise) = (failed(true), failed(false));
+    let suspects = &failed_otherwise | ledger.diagnosed.keys().collect::<RoaringBitmap>();
+    let not_failed = selection.parts().flat_map(|part| [&part.passed, &part.skipped]).union();
+    let known = not_failed | failed_otherwise | failed_in_outages;
 
     let search = filter.search.as_ref().map(|text| text.trim().to_lowercase());
     let is_wanted = |owner: &String, wanted: &str| {
@@ -167,7 +169,7 @@ pub fn ranked(selection: &Selection, test: u32, judged: &Judged, quarantine: &[E
         regressions,
         diagnosed: ledger.diagnosed.get(&test).cloned(),
         owners: Vec::new(),
-        quarantined: quarantine.iter().any(|entry| !entry.has_expired() && entry.covers(id)),
+        quarantined: quarantine.iter().any(|entry| entry.mutes(id)),
         last: last(judged),
         strip,
     }

@@ -39,7 +39,7 @@ impl Local {
                     triaged.kind = Kind::New;
                 }
             }
-            if entries.iter().any(|entry| !entry.has_expired() && entry.covers(&failure.test)) {
+            if entries.iter().any(|entry| entry.mutes(&failure.test)) {
                 triaged.kind = Kind::Quarantined;
             }
             Ok(Triaged { owners: self.owners_of(ledger, &failure.test, test), ..triaged })

@@ -30,6 +30,10 @@ pub fn today() -> Date {
 }
 
 impl Entry {
+    pub fn mutes(&self, id: &str) -> bool {
+        !self.has_expired() && self.covers(id)
+    }
+
     pub fn has_expired(&self) -> bool {
         self.expires.is_some_and(|last_day| last_day < today())
     }
